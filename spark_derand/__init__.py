@@ -1,0 +1,24 @@
+"""Deterministic, audited decisions from stochastic fair classifiers."""
+
+from spark_derand.api.audit import Audit, audit
+from spark_derand.api.diff import Diff, diff
+from spark_derand.api.fit import fit
+from spark_derand.api.policy import Policy
+from spark_derand.api.scores import scores
+from spark_derand.core.features import Category, Number, Set, Vector
+from spark_derand.errors import DerandError
+
+__all__ = [
+    "Audit",
+    "Category",
+    "DerandError",
+    "Diff",
+    "Number",
+    "Policy",
+    "Set",
+    "Vector",
+    "audit",
+    "diff",
+    "fit",
+    "scores",
+]

@@ -1,0 +1,1 @@
+"""The audit: exact figures for groups, and sampled figures for pairs."""

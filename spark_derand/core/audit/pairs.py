@@ -1,0 +1,132 @@
+"""Finding close pairs, each with a known chance, in a bounded amount of work.
+
+Rows are joined on the buckets of fresh draws of the metric's LSH. The policy's own buckets would hide exactly
+the pairs that it splits. A pair at distance d shares a fresh bucket with chance 1 - d, and each further thinning
+has a known chance too, so weighting by their inverses leaves every total unbiased.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from spark_derand.core import hashing
+from spark_derand.core.array_ops import ArrayOps
+from spark_derand.core.arrow_rows import canonical_columns
+from spark_derand.core.features import Feature
+from spark_derand.core.lsh import Lsh, distances
+from spark_derand.core.ops import Value
+from spark_derand.core.rows import Rows
+from spark_derand.core.sampling import row_budget
+from spark_derand.core.seeds import Stream
+
+ROUNDS = 16
+MOST_ROWS = 200_000
+_PLENTY = 2_000  # Close pairs, over all rounds.
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Sampled rows, and the pairs found among them. A pair may be found in several rounds."""
+
+    table: pa.Table
+    columns: list[Value]
+    buckets: list[np.ndarray]  # One a round.
+    row_rate: float
+    left: np.ndarray
+    right: np.ndarray
+    round: np.ndarray
+    distance: np.ndarray
+    weight: np.ndarray  # The pairs of the whole table that this one stands for, in its round.
+
+    def column(self, name: str) -> np.ndarray:
+        return canonical_columns(self.table, [name])[0]
+
+
+class PairSampler:
+    def __init__(
+        self, rows: Rows, features: Sequence[Feature], key: Value, wanted: Mapping[str, Value], seed: str
+    ) -> None:
+        self.rows, self.features, self.key, self.seed = rows, features, key, seed
+        self.names = [f"feature{at}" for at in range(len(features))]
+        self.wanted = {
+            **wanted,
+            "key": key,
+            **dict(zip(self.names, map(rows.feature, features), strict=True)),
+        }
+        self.draws = [Lsh(tuple(features), seed, draw) for draw in range(ROUNDS)]
+
+    def sample(self, table_rows: int, radius: float, reach: float, max_pairs: int) -> Pairs:
+        rate = min(1.0, row_budget(self.rows, self.features, MOST_ROWS) / max(table_rows, 1))
+        pairs = self._sample(rate, 1.0, reach, max_pairs)
+        close = np.count_nonzero(pairs.distance <= radius)
+        # A sample of rows seldom holds both ends of a pair. Where close pairs are that rare, whole buckets are
+        # sampled too, for the same number of rows.
+        bucket_rate = max(rate, (close + 1) / (_PLENTY * ROUNDS)) / ROUNDS
+        if rate < 1 and close < min(_PLENTY, max_pairs // 100):
+            again = self._sample(min(1.0, rate / (bucket_rate * ROUNDS)), bucket_rate, reach, max_pairs)
+            return again if np.count_nonzero(again.distance <= radius) > close else pairs
+        return pairs
+
+    def _chosen(self, ops: ArrayOps, bucket: Value, draw: int, rate: float) -> Value:
+        return hashing.uniform(ops, bucket, Stream(self.seed, draw=draw).word("bucket")) < rate
+
+    def _sample(self, row_rate: float, bucket_rate: float, reach: float, max_pairs: int) -> Pairs:
+        ops: Value = self.rows.ops
+        where = hashing.uniform(ops, self.key, Stream(self.seed).word("row")) < row_rate
+        if bucket_rate < 1:
+            # Counted, not joined by OR: Spark compiles the buckets apart only if each is always evaluated.
+            rounds = [
+                ops.count(self._chosen(ops, ops.share(self.rows.bucket(lsh)), lsh.draw, bucket_rate))
+                for lsh in self.draws
+            ]
+            where = ops.count(where) * sum(rounds[1:], rounds[0]) > 0
+        table = self.rows.collect(self.wanted, where if row_rate * bucket_rate < 1 else None).sort_by("key")
+        columns, key = canonical_columns(table, self.names), canonical_columns(table, ["key"])[0]
+        buckets = [lsh.buckets(columns, len(table)) for lsh in self.draws]
+
+        found = []
+        for draw, bucket in enumerate(buckets):
+            members = np.flatnonzero(self._chosen(ArrayOps(), bucket, draw, bucket_rate))
+            left, right, weight = _join(
+                bucket[members], key[members], max_pairs // ROUNDS, Stream(self.seed, draw=draw)
+            )
+            left, right = members[left], members[right]
+            d = distances(self.features, columns, left, right, reach).round(12)
+            near = d <= reach
+            weight = weight[near] / ((1 - d[near]) * row_rate**2 * bucket_rate)
+            found.append((left[near], right[near], np.full(len(weight), draw), d[near], weight))
+        return Pairs(table, columns, buckets, row_rate, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def _join(
+    bucket: np.ndarray, key: np.ndarray, budget: int, stream: Stream
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At most `budget` pairs that share a bucket, and the inverse of each one's chance to be taken.
+
+    Pairs are counted first. Each row is paired with later rows of its bucket, up to a cap that fills the budget:
+    heavy buckets are thinned, and light ones are not crowded out.
+    """
+    dice = hashing.uniform(ArrayOps(), key, stream.word("partner"))
+    order = np.argsort(bucket << 32 | np.arange(len(bucket))) if len(bucket) else np.arange(0)
+    ends = np.flatnonzero(np.diff(bucket[order], append=-1))
+    later = np.repeat(ends, np.diff(ends, prepend=-1)) - np.arange(len(bucket))
+    quota = np.minimum(later, _cap(later, budget))
+    # Rounding the running total at a random phase gives each row its quota on average, and never passes the budget.
+    phase = stream.fractions("phase", 1)[0]
+    taken = (
+        np.diff(np.floor(np.cumsum(quota) + phase).clip(max=budget), prepend=0)
+        .astype(np.int64)
+        .clip(max=later)
+    )
+    left = np.repeat(np.arange(len(bucket)), taken)
+    step = np.arange(len(left)) - np.repeat(np.cumsum(taken) - taken, taken)
+    start = (dice[order[left]] * later[left]).astype(np.int64)
+    return order[left], order[left + 1 + (start + step) % later[left]], later[left] / quota[left]
+
+
+def _cap(counts: np.ndarray, budget: int) -> float:
+    """The c for which the sum of min(count, c) is the budget."""
+    above = np.cumsum(np.bincount(counts)[::-1])[::-1][1:]  # How many counts reach 1, 2, ...
+    return float(np.interp(budget, np.concatenate([[0], np.cumsum(above)]), np.arange(len(above) + 1)))

@@ -1,0 +1,137 @@
+"""Choosing the width and the draw that ship.
+
+Most of one seed's error in a group's rate comes from a few heavy buckets, so it can be seen in advance.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from spark_derand.core.array_ops import xxhash64
+from spark_derand.core.cells import cell_name
+from spark_derand.core.certificate import Certificate, Option
+from spark_derand.core.features import Exact, Feature
+from spark_derand.core.lsh import Lsh
+from spark_derand.core.neighbours import close_pairs
+from spark_derand.core.ops import PRIME
+from spark_derand.core.ragged import row_digests
+from spark_derand.core.sampling import Sample
+from spark_derand.core.seeds import GAUSSIAN_SCALE, Stream
+from spark_derand.core.trials import MOST_PLAIN_SD, PLAIN_DRAWS, Judge, Trial, figure
+from spark_derand.errors import CertificationError
+
+LADDER = (64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 5.6, 4.0, 3.4, 2.8, 2.4, 2.0, 1.7, 1.4, 1.2, 1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)  # fmt: skip
+LSH_DRAWS = 4
+CUT, ONE_THRESHOLD, FEATURE_HASH, ID_HASH = (
+    "cut at 0.5",
+    "single threshold",
+    "hash of the features",
+    "hash of the id",
+)
+
+AtWidth = Callable[[float], tuple[Feature, ...]]
+
+
+class Choice(NamedTuple):
+    width: float | None
+    lsh_draw: int
+    draw: int
+    certificate: Certificate
+
+
+def certify(
+    sample: Sample,
+    at_width: AtWidth,
+    scheme: str,
+    width: float | None,
+    seed: str,
+    draws: int,
+    tolerance: float,
+) -> Choice:
+    size, is_lsh = len(sample.score), scheme == "lsh"
+    pairs = close_pairs(at_width, sample.columns, size, seed) if is_lsh else np.empty((2, 0), int)
+    judge, tried = Judge(sample, pairs, seed, tolerance), []
+    rungs = [width] if width or not is_lsh else _rungs(at_width)
+    for rung in rungs:
+        features = at_width(rung or 1.0)
+        trials = [
+            Trial(judge, Lsh(features, seed, draw).buckets(sample.columns, size))
+            for draw in range(LSH_DRAWS if is_lsh else 1)
+        ]
+        # Of the grids that are steady enough, take the one that parts the fewest neighbours.
+        ranked = sorted(trials, key=lambda trial: trial.splits[1] or 0)
+        # Where there is no ladder to go down, the rates alone decide.
+        trial = next((trial for trial in ranked if trial.steady), None)
+        steady = trial is not None or len(rungs) == 1
+        trial = trial or min(trials, key=lambda trial: trial.plain_sd.max())
+        option = trial.option(scheme, rung, draws if steady else min(draws, PLAIN_DRAWS))
+        tried.append(replace(option, passed=option.passed and steady))
+        if tried[-1].passed:
+            draw = trial.best(draws)
+            certificate = Certificate(
+                tolerance=tolerance,
+                rows=sample.table_rows,
+                sampled_rows=int(sample.copies.sum()),
+                close_pairs=len(pairs[0]),
+                chosen=option,
+                tried=tuple(tried),
+                alternatives=_alternatives(judge, features, draws) if is_lsh else (),
+                cells=trial.cell_figures(draw),
+            )
+            return Choice(rung, trials.index(trial), draw, certificate)
+    raise CertificationError(_failure(trial, tried[-1]))
+
+
+def _rungs(at_width: AtWidth) -> list[float | None]:
+    """From coarse to fine, without the rungs that the user's own settings make equal."""
+    # Each column adds to the distance, so more columns need wider cells.
+    coarsest = max(4.0, len(at_width(1.0)) / 2.5)
+    distinct = {at_width(width): width for width in reversed(LADDER) if width <= coarsest}
+    return [*reversed(distinct.values())]
+
+
+def _alternatives(judge: Judge, features: tuple[Feature, ...], draws: int) -> tuple[Option, ...]:
+    sample, size = judge.sample, len(judge.sample.score)
+    digests = [
+        row_digests(column, str(feature.kind)) if feature.form == "array" else column.view(np.int64)
+        for feature, column in zip(features, sample.columns, strict=True)
+    ]
+    exact = Lsh(tuple(Exact(feature.name, key=feature.key) for feature in features), judge.seed)
+    cut = sample.score >= 0.5
+    cut_error, no_splits = figure(judge.worst_held_out(cut)), 0.0 if len(judge.pairs[0]) else None
+    cut_passes = judge.passes(judge.choice.errors(cut))
+
+    # Copies of a row get coins of their own, which no bucket of distinct rows can show: so, the normal law.
+    coins = Trial(judge, xxhash64(np.arange(size)) % PRIME).splits
+    normal = Stream(judge.seed).gaussians("coins", PLAIN_DRAWS * 8, len(sample.starts)) / GAUSSIAN_SCALE
+    held = judge.held_out
+    by_stratum = np.sqrt(
+        np.add.reduceat(held.mass * sample.weight * sample.score * (1 - sample.score), sample.starts)
+    )
+    worst = [np.abs(sample.cells.total(by_stratum * z) / held.total).max() for z in normal]
+    coin_error = figure(np.sqrt(np.mean(np.square(worst))))
+    return (
+        Option(CUT, None, 0, cut_passes, None, cut_error, cut_error, no_splits, no_splits),
+        Trial(judge, np.zeros(size, np.int64)).option(ONE_THRESHOLD, None, min(draws, 4 * PLAIN_DRAWS)),
+        Trial(judge, exact.buckets(digests, size)).option(FEATURE_HASH, None, min(draws, PLAIN_DRAWS)),
+        Option(ID_HASH, None, 1, True, figure(judge.noise.max()), coin_error, coin_error, *coins),
+    )
+
+
+def _failure(trial: Trial, last: Option) -> str:
+    judge = trial.judge
+    errors = trial.errors[trial.best(last.draws)]
+    worst = int(np.argmax(np.abs(errors) / judge.allowed))
+    mass = np.bincount(trial.bucket_of, judge.sample.copies * judge.sample.weight)
+    at = f" at width {last.width:g}" if last.width else ""
+    return (
+        f"No draw can be certified. The best of {last.draws}{at} leaves the rate of "
+        f"{cell_name(*judge.sample.cells.cells[worst])} {100 * abs(errors[worst]):.1f} points from its mean score "
+        f"({100 * judge.allowed[worst]:.1f} allowed), and a plain draw's standard deviation is "
+        f"{100 * (last.plain_sd or 0):.1f} points ({100 * MOST_PLAIN_SD:.0f} allowed on the ladder). "
+        f"The rows fall in {len(mass):,} buckets, the heaviest holding {mass.max() / mass.sum():.0%} of them. "
+        "Ways out: add features that tell these rows apart; give a smaller width; raise tolerance or draws; "
+        'use scheme="pairwise" on an id; or take an uncertified draw with draws=1.'
+    )

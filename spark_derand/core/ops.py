@@ -1,0 +1,80 @@
+"""The few operations that all arithmetic is written over.
+
+They have three forms: one row (`ScalarOps`), NumPy columns (`ArrayOps`) and Spark SQL text (`SqlOps`).
+Values also take Python's `+ - * / ^ & | < <= >= ==`, which mean the same in all three.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+Value = Any  # A Python number, a NumPy array or a piece of SQL, according to the Ops in use.
+
+PRIME = 2**31 - 1
+CELL_BITS = 29
+CELL_LIMIT = 2**CELL_BITS
+MISSING_CELL = CELL_LIMIT + 2  # Past the last cell that a number can reach.
+XXHASH_SEED = 42  # Spark's xxhash64 has no other.
+
+
+class Complaint(NamedTuple):
+    """What to say about a bad value."""
+
+    column: str
+    remedy: str
+    verb: str = "is"
+
+    @property
+    def before(self) -> str:
+        return f'column "{self.column}" {self.verb} '
+
+    @property
+    def after(self) -> str:
+        return f"; {self.remedy}"
+
+    def about(self, value: object) -> str:
+        return f"{self.before}{'null or NaN' if value is None or value != value else value}{self.after}"
+
+
+class Ops(Protocol):
+    """What one decision needs."""
+
+    def require(self, holds: Value, value: Value, complaint: Complaint) -> Value:
+        """The value; the row is invalid where `holds` is not true."""
+
+    def cell(self, x: Value, position: Value, limit: float, complaint: Complaint) -> Value:
+        """floor(position); `MISSING_CELL` where x is missing; invalid where x is past the limit."""
+
+    def hash(self, *words: Value) -> Value:
+        """Spark's xxhash64 of 64-bit words. On one word it is a bijection."""
+
+    def bits(self, word: Value, start: int, count: int) -> Value:
+        """`count` bits of a word, from bit `start` up, as a non-negative integer."""
+
+    def least(self, value: Value, cap: int) -> Value: ...
+
+    def mod(self, value: Value) -> Value:
+        """The remainder by `PRIME`, never negative."""
+
+    def block(self, value: Value) -> Value:
+        """The value. Marks a part of a long expression that should be compiled apart."""
+
+    def share(self, value: Value) -> Value:
+        """The value. Marks that it is used several times, and should be computed once."""
+
+    def count(self, holds: Value) -> Value:
+        """1 where true, 0 where false."""
+
+
+class TableOps(Ops, Protocol):
+    """What sampling and statistics need besides."""
+
+    def where(self, holds: Value, then: Value, otherwise: Value) -> Value: ...
+
+    def floor(self, value: Value) -> Value: ...
+
+    def is_in(self, value: Value, choices: Sequence[int]) -> Value: ...
+
+    def is_missing(self, real: Value) -> Value: ...
+
+    def hashable(self, real: Value) -> Value:
+        """A double as `hash` takes it, with one form for zero and one for missing."""

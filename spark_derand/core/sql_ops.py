@@ -1,0 +1,160 @@
+"""The operations as Spark SQL text."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from spark_derand.core.ops import MISSING_CELL, PRIME, Complaint, Value
+from spark_derand.errors import SchemaError, SettingsError
+
+# Our message sits between these, so that it can be lifted out of a JVM exception.
+ERROR_OPEN, ERROR_CLOSE = "[spark_derand] ", " [/spark_derand]"
+_REASONS_IN_BLOCK = 12
+
+
+def quote(name: str) -> str:
+    """A column's name as SQL."""
+    if "${" in name:
+        raise SchemaError(f'Spark would read "${{" in the name {name!r} as a variable. Rename it.')
+    return "`" + name.replace("`", "``") + "`"
+
+
+def quote_table(name: str) -> str:
+    """catalog.schema.name as SQL. A part may be in backticks."""
+    part = r"`(?:[^`]|``)+`|[^.`]+"
+    if not re.fullmatch(rf"(?:{part})(?:\.(?:{part}))*", name):
+        raise SettingsError(
+            f"{name!r} is not a table's name. Write catalog.schema.name, with backticks if need be."
+        )
+    parts = re.findall(part, name)
+    return ".".join(quote(text[1:-1].replace("``", "`") if text[0] == "`" else text) for text in parts)
+
+
+def literal(value: Value) -> str:
+    if isinstance(value, Sql):
+        return value.text
+    if isinstance(value, str):
+        # Escapes mean different things under different parser settings; bytes mean one thing.
+        plain = re.fullmatch(r"[ -~]*", value) and not re.search(r"['\\$]", value)
+        return f"'{value}'" if plain else f"CAST(X'{value.encode().hex()}' AS STRING)"
+    if isinstance(value, int | np.integer):
+        return f"{value}L"
+    return f"{float(value)!r}D"
+
+
+def _binary(symbol: str, *, reflected: bool = False) -> Callable[["Sql", Value], Any]:
+    def apply(self: "Sql", other: Value) -> "Sql":
+        left, right = (other, self) if reflected else (self, other)
+        return Sql(f"({literal(left)} {symbol} {literal(right)})")
+
+    return apply
+
+
+class Sql:
+    """An expression that takes Python's operators."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+    __add__, __radd__ = _binary("+"), _binary("+", reflected=True)
+    __sub__, __rsub__ = _binary("-"), _binary("-", reflected=True)
+    __mul__, __rmul__ = _binary("*"), _binary("*", reflected=True)
+    __truediv__, __xor__ = _binary("/"), _binary("^")
+    __and__, __or__ = _binary("AND"), _binary("OR")
+    __lt__, __le__, __gt__, __ge__ = map(_binary, ("<", "<=", ">", ">="))
+    __eq__, __ne__ = _binary("="), _binary("<>")
+
+
+def call(function: str, *arguments: Value) -> Sql:
+    return Sql(f"{function}({', '.join(map(literal, arguments))})")
+
+
+class SqlOps:
+    """An invalid row raises an error in the query or, with `lenient`, is left to `reason()`.
+
+    With `staged`, shared values become columns of nested selects (`steps`). Without, their text is repeated,
+    and Spark's elimination of common subexpressions computes them once.
+    """
+
+    def __init__(self, *, staged: bool, lenient: bool = False, prefix: str = "_derand_") -> None:
+        self.staged, self.lenient, self.prefix = staged, lenient, prefix
+        self.row_name: Sql | None = None
+        self.steps: list[tuple[str, Any]] = []
+        self._reasons: list[Sql] = []
+
+    def step(self, expression: Any) -> Sql:
+        """A new column of the next nested select."""
+        self.steps.append((f"{self.prefix}{len(self.steps)}", expression))
+        return Sql(self.steps[-1][0])
+
+    def refuse(self, fails: Sql, reason: Sql) -> Sql:
+        """What an expression gives where `fails`."""
+        if self.lenient:
+            self._reasons.append(Sql(f"IF({fails}, {reason}, NULL)"))
+            return Sql("NULL")
+        row = () if self.row_name is None else (" ", self.row_name)
+        return call(
+            "raise_error", call("concat", f"{ERROR_OPEN}Invalid row", *row, ": ", reason, f".{ERROR_CLOSE}")
+        )
+
+    def reason(self) -> Sql:
+        """Why the row is invalid, or null."""
+        none = Sql("CAST(NULL AS STRING)")
+        starts = range(0, len(self._reasons), _REASONS_IN_BLOCK)
+        blocks = [call("least", none, *self._reasons[at : at + _REASONS_IN_BLOCK]) for at in starts]
+        return call("least", none, none, *(map(self.block, blocks) if len(blocks) > 1 else blocks))
+
+    def require(self, holds: Sql, value: Sql, complaint: Complaint) -> Sql:
+        shown = f"IF({self.is_missing(value)}, 'null or NaN', string({value}))"
+        reason = call("concat", complaint.before, Sql(shown), complaint.after)
+        return Sql(f"IF({holds}, {value}, {self.refuse(Sql(f'({holds}) IS NOT TRUE'), reason)})")
+
+    def cell(self, x: Sql, position: Sql, limit: float, complaint: Complaint) -> Sql:
+        inside, missing = call("abs", x) <= limit, self.is_missing(x)
+        reason = call("concat", complaint.before, call("string", x), complaint.after)
+        refusal = self.refuse(Sql(f"NOT ({inside} OR {missing})"), reason)
+        return Sql(f"IF({inside}, floor({position}), IF({missing}, {MISSING_CELL}L, {refusal}))")
+
+    def hash(self, *words: Sql) -> Sql:
+        return call("xxhash64", *words)
+
+    def bits(self, word: Sql, start: int, count: int) -> Sql:
+        shifted = f"shiftrightunsigned({word}, {start})"
+        return Sql(shifted if start + count == 64 else f"({shifted} & {(1 << count) - 1}L)")
+
+    def least(self, value: Sql, cap: int) -> Sql:
+        return call("least", value, cap)
+
+    def mod(self, value: Value) -> Sql:
+        return call("pmod", value, PRIME)
+
+    def block(self, value: Sql) -> Sql:
+        # The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
+        # Spark gives a method of its own to any expression that occurs twice, and still computes it once.
+        return call("least", value, value)
+
+    def share(self, value: Sql) -> Sql:
+        return self.step(value) if self.staged else value
+
+    def count(self, holds: Sql) -> Sql:
+        return Sql(f"CAST({holds} AS INT)")
+
+    def where(self, holds: Sql, then: Value, otherwise: Value) -> Sql:
+        return call("IF", holds, then, otherwise)
+
+    def floor(self, value: Sql) -> Sql:
+        return call("floor", value)
+
+    def is_in(self, value: Sql, choices: Sequence[int]) -> Sql:
+        return Sql(f"({value} IN ({', '.join(map(literal, choices))}))" if choices else "false")
+
+    def is_missing(self, real: Sql) -> Sql:
+        return Sql(f"({real} IS NULL OR isnan({real}))")
+
+    def hashable(self, real: Sql) -> Sql:
+        return Sql(f"(coalesce({real}, double('NaN')) + 0D)")

@@ -1,0 +1,52 @@
+"""A policy as Spark SQL text, for a warehouse that runs no Python."""
+
+from collections.abc import Sequence
+
+from spark_derand.core import hashing, sql_values
+from spark_derand.core.features import Feature
+from spark_derand.core.features.base import settled
+from spark_derand.core.kinds import ARRAY_KINDS, WORDS
+from spark_derand.core.labelling import DECISION, FINGERPRINT
+from spark_derand.core.policy import Definition
+from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, quote, quote_table
+from spark_derand.errors import SettingsError
+
+
+def require_scalars(features: Sequence[Feature]) -> None:
+    for feature in features:
+        if feature.kind in ARRAY_KINDS:
+            raise SettingsError(
+                f'SQL cannot serve the column "{feature.name}", which holds {WORDS[feature.kind]}. '
+                'Use `label` with engine="auto", which hashes such columns in Python.'
+            )
+
+
+def _decision(ops: SqlOps, definition: Definition, score: str) -> Sql:
+    require_scalars(definition.features)
+    columns = [(feature.name, settled(feature.kind), feature.form) for feature in definition.features]
+    *values, raw_score = [
+        sql_values.canonical(ops, Sql(quote(name)), name, kind, form)
+        for name, kind, form in [*columns, (score, "number", "real")]
+    ]
+    cut = hashing.threshold(ops, definition.lsh().bucket(ops, values), definition.offset())
+    decided = hashing.decision(ops, hashing.checked_score(ops, raw_score, score), cut)
+    guards = [sql_values.kind_guard(name, kind) for name, kind, _ in [*columns, (score, "number", "real")]]
+    return call("coalesce", *guards, decided)
+
+
+def expression(definition: Definition, score: str) -> str:
+    return _decision(SqlOps(staged=False), definition, score).text
+
+
+def view(definition: Definition, score: str, name: str, source: str) -> str:
+    ops = SqlOps(staged=True)
+    decided = _decision(ops, definition, score)
+    # Spark 3.5 has no `* EXCEPT`, so the rows travel as a struct, past the helper columns.
+    query = f"(SELECT *, struct(*) AS _derand_row FROM {quote_table(source)})"
+    for column, step in ops.steps:
+        query = f"(SELECT *, {step} AS {column}\nFROM {query})"
+    return (
+        f"CREATE OR REPLACE VIEW {quote_table(name)} AS\n"
+        f"SELECT _derand_row.*, {decided} AS {DECISION}, {literal(definition.fingerprint())} AS {FINGERPRINT}\n"
+        f"FROM {query}"
+    )
