@@ -1,0 +1,180 @@
+"""`sd.Policy`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import pandas as pd
+from msgspec.structs import replace
+
+from spark_derand.api.tables import Names, Table, listed, on_spark
+from spark_derand.core import arrow_label, files, warehouse
+from spark_derand.core import policy as policy_file
+from spark_derand.core.certificate import Certificate
+from spark_derand.core.explanation import Explanation, explain
+from spark_derand.core.features import Feature
+from spark_derand.core.kinds import resolve
+from spark_derand.core.labelling import DECISION, Request
+from spark_derand.core.one_row import OneRow
+from spark_derand.core.policy import Definition
+from spark_derand.errors import PolicyFileError, SettingsError
+from spark_derand.report import in_notebook, text
+
+Row = Mapping[str, Any]
+
+
+class Policy:
+    """A fixed rule from a row's features and score to 0 or 1. Make one with `sd.fit` or `Policy.load`."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the policy in outputs and logs, and does not give away its seed."""
+        return self.definition.fingerprint()
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.definition.features
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return self.definition.certificate
+
+    @property
+    def tradeoff(self) -> pd.DataFrame:
+        """Group error against needless splits: the widths that `fit` tried, and the simpler ways to decide."""
+        options = (*self.certificate.tried, *self.certificate.alternatives) if self.certificate else ()
+        return pd.DataFrame(msgspec.to_builtins(list(options)))
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.definition)
+
+    def label(
+        self,
+        data: Table,
+        *,
+        scores: Any = None,
+        id: Names = None,
+        score: str | None = None,
+        engine: str = "auto",
+        on_invalid: str = "error",
+        details: bool = False,
+        keep: Names = None,
+        output: str = DECISION,
+    ) -> Table:
+        """The same kind of table, with the int column `decision`.
+
+        `scores` is a second table, joined on `id`; `id` also names a bad row in errors. `on_invalid="null"` leaves
+        a bad row's decision null and says why in `invalid_reason`. `details` adds `bucket` and `threshold`.
+        `keep` names the input columns to keep besides the ids; by default, all.
+        """
+        kept = None if keep is None else listed(keep)
+        request = Request(
+            score or self.definition.score, listed(id), engine, on_invalid, details, kept, output
+        )
+        return self.apply(request, data, scores)
+
+    def apply(self, request: Request, data: Any, scores: Any = None) -> Any:
+        """`label`, with its settings in one object."""
+        if on_spark(data, *([] if scores is None else [scores])):
+            from spark_derand.spark.label import label
+
+            return label(data, scores, self.definition, self._one_row.lsh, request)
+        return arrow_label.label(data, scores, self.definition, self._one_row.lsh, request)
+
+    def decide(self, row: Row) -> int:
+        """0 or 1 for one row, given as a dict of its features and score. It needs no Spark."""
+        return self._one_row.decide(row)
+
+    def explain(self, row: Row) -> Explanation:
+        """Why `decide` gives what it gives: a dict, which prints as words."""
+        return explain(self._one_row, row)
+
+    def distance(self, row: Row, other: Row) -> float:
+        """d: the chance, over plain draws, that the two rows fall in different buckets."""
+        return self._one_row.distance(row, other)
+
+    def to_sql(self, *, score: str | None = None, view: str | None = None, source: str | None = None) -> str:
+        """A Spark SQL expression for the decision or, given `view` and `source`, a whole CREATE VIEW.
+
+        The text is the policy: guard it like the file.
+        """
+        if view is None and source is None:
+            return warehouse.expression(self.definition, score or self.definition.score)
+        if view is None or source is None:
+            raise SettingsError("A view needs both its own name (view) and the table that it reads (source).")
+        return warehouse.view(self.definition, score or self.definition.score, view, source)
+
+    def rename(self, columns: Mapping[str, str]) -> "Policy":
+        """The same policy, for a table whose columns have new names."""
+        old = self.definition
+        known = {old.score, *old.groups, *listed(old.outcome), *(feature.name for feature in old.features)}
+        new = {name: name for name in known} | {resolve(name, known): to for name, to in columns.items()}
+        if len({name.lower() for name in new.values()}) < len(new):
+            raise SettingsError(f"After the renaming {dict(columns)}, two columns would have one name.")
+        certificate = old.certificate and replace(
+            old.certificate,
+            cells=tuple(
+                replace(c, attribute=new.get(c.attribute, c.attribute)) for c in old.certificate.cells
+            ),
+        )
+        return Policy(
+            replace(
+                old,
+                score=new[old.score],
+                features=tuple(replace(feature, name=new[feature.name]) for feature in old.features),
+                groups=tuple(new[name] for name in old.groups),
+                outcome=old.outcome and new[old.outcome],
+                certificate=certificate,
+            )
+        )
+
+    def to_json(self) -> str:
+        return policy_file.encode(self.definition)
+
+    @classmethod
+    def from_json(cls, content: str | bytes, source: str = "The text") -> "Policy":
+        return cls(policy_file.decode(content, source))
+
+    def save(self, path: files.Location, *, overwrite: bool = False) -> None:
+        """Write readable JSON to a local path, a volume or an object store."""
+        if not overwrite and files.exists(path):
+            try:
+                there = f"the policy {self.load(path).fingerprint}"
+            except PolicyFileError:
+                there = "something that is not a readable policy"
+            if there != f"the policy {self.fingerprint}":
+                raise PolicyFileError(
+                    f"{path} holds {there}, and this is {self.fingerprint}. Replacing a policy changes people's "
+                    "decisions. Save under another name, or insist with overwrite."
+                )
+        files.write(path, self.to_json())
+
+    @classmethod
+    def load(cls, path: files.Location) -> "Policy":
+        return cls.from_json(files.read(path, policy_file.MAX_FILE_BYTES), str(path))
+
+    def to_html(self) -> str:
+        """One self-contained page, with the trade-off chart."""
+        from spark_derand.report import pages
+
+        return pages.policy_page(self.definition)
+
+    def _repr_html_(self) -> str | None:
+        return in_notebook(self.to_html)
+
+    def __repr__(self) -> str:
+        return text.policy_text(self.definition)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Policy) and self.definition == other.definition
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.definition,)

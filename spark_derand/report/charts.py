@@ -1,0 +1,195 @@
+"""Charts, as inline SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from spark_derand.core.audit.result import Findings
+from spark_derand.core.cells import cell_name
+from spark_derand.core.certificate import Certificate
+
+OURS, COINS, QUIET, BAD = "#1668a8", "#d07a16", "#68727c", "#b3261e"
+MOST_GROUPS = 24
+_STYLE: Any = {
+    "svg.fonttype": "none",  # Text stays text: small, and searchable.
+    "svg.hashsalt": "spark_derand",
+    "text.parse_math": False,  # A group may be called "$10 to $20".
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+Arguments = ParamSpec("Arguments")
+
+
+def as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+    @wraps(draw)
+    def drawn(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The reader's fonts draw the text, not ours.
+            text = io.StringIO()
+            draw(*arguments, **named).savefig(
+                text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            )
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+    return drawn
+
+
+def _figure(height: float) -> Figure:
+    return Figure(figsize=(8.6, height), layout="constrained")
+
+
+def _short(name: str) -> str:
+    name = "".join(c if c.isprintable() else " " for c in name)
+    return name if len(name) <= 38 else name[:37] + "…"
+
+
+@as_svg
+def disagreement(found: Findings) -> Figure:
+    figure, bands = _figure(3.9), found.bands[found.bands["sampled"] > 0]
+    axes, x = figure.subplots(), bands["distance"].to_numpy()
+    axes.axvspan(0, found.radius, color="#eef3f8", label="counted as similar")
+    for column, label, colour, line in (
+        ("paper_bound", "the paper's bound", "#8a5fb0", ":"),
+        ("coins", "a coin flip each", COINS, "-"),
+        ("limit", "the default limit", "#222222", "--"),
+        ("expected", "expected of this method", OURS, ":"),
+        ("forced", "forced by the scores", QUIET, "-"),
+    ):
+        axes.plot(
+            x, bands[column].to_numpy(), line, color=colour, label=label, marker="." if len(x) == 1 else ""
+        )
+    seen, low, high = (bands[name].to_numpy() for name in ("observed", "observed_low", "observed_high"))
+    axes.errorbar(
+        x,
+        seen,
+        np.abs([seen - low, high - seen]),
+        fmt="o-",
+        color=OURS,
+        capsize=3,
+        linewidth=2,
+        label="these decisions",
+        clip_on=True,
+    )
+    top = 1.25 * max(bands[["coins", "limit", "observed"]].max().max(), 0.01)
+    axes.set(
+        xlabel="Distance between two people (0 is identical)",
+        ylabel="Pairs decided differently",
+        ylim=(-0.02 * top, min(top, 1.02)),
+    )
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside right center")
+    return figure
+
+
+@as_svg
+def group_rates(cells: pd.DataFrame) -> Figure:
+    figure, y = _figure(1.3 + 0.3 * len(cells)), np.arange(len(cells))
+    rates, gaps = figure.subplots(1, 2, sharey=True)
+    rate, low, high, score = (cells[name].to_numpy() for name in ("rate", "low", "high", "mean_score"))
+    colours = [OURS if passed else BAD for passed in cells["passed"]]
+    rates.barh(y, score, 0.6, color="#d5dbe1", label="intended by the model")
+    rates.errorbar(
+        rate,
+        y,
+        xerr=np.abs([rate - low, high - rate]),
+        fmt="o",
+        color=OURS,
+        markersize=4,
+        capsize=2,
+        label="decided, with 95% interval",
+    )
+    names = [
+        cell_name(a, g, None if pd.isna(o) else o)
+        for a, g, o in cells[["attribute", "group", "outcome"]].to_numpy()
+    ]
+    rates.set_yticks(y, list(map(_short, names)))
+    rates.set(xlabel="Share decided 1", ylim=(len(cells) - 0.4, -0.6))
+    rates.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    allowed = 100 * cells["allowed"].to_numpy().clip(max=1)
+    gaps.barh(y, 2 * allowed, 0.6, left=-allowed, color="#dcefdc", label="allowed")
+    gaps.use_sticky_edges = False
+    gaps.axvline(0, color=QUIET, linewidth=0.8)
+    gaps.scatter(100 * (rate - score), y, 22, colours, zorder=3)
+    gaps.set(xlabel="Decided minus intended, in points")
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+@as_svg
+def alternatives(table: pd.DataFrame) -> Figure:
+    """For one attribute."""
+    titles = {
+        "worst_error": "Largest move of a rate",
+        "parity_gap": "Demographic-parity gap",
+        "odds_gap": "Equalized-odds gap",
+    }
+    titles = {column: title for column, title in titles.items() if table[column].notna().any()}
+    figure = _figure(2.1)
+    for axes, (column, title) in zip(
+        figure.subplots(1, len(titles), sharey=True, squeeze=False)[0], titles.items(), strict=True
+    ):
+        bars = axes.barh(
+            table["method"].tolist(),
+            100 * table[column].to_numpy(float),
+            0.6,
+            color=[QUIET, OURS, "#8a5fb0", COINS],
+        )
+        axes.bar_label(bars, fmt="%.1f", padding=3)
+        axes.set(xlabel="points", xlim=(0, 125 * max(table[column].max(), 0.01)), ylim=(3.5, -0.5))
+        axes.set_title(title, fontsize=10)
+    return figure
+
+
+def _methods(axes: Any, points: Mapping[str, tuple[float, float]]) -> None:
+    for (name, (x, y)), marker in zip(points.items(), "osD^vP*X", strict=False):
+        axes.plot(x, y, marker, markersize=9, label=name, clip_on=False, alpha=0.85)
+    axes.set_ylim(bottom=0)
+    axes.figure.legend(loc="outside right center")
+
+
+@as_svg
+def tradeoff(certificate: Certificate) -> Figure:
+    figure = _figure(3.8)
+    axes, rungs = figure.subplots(), certificate.tried
+    x = [100 * (rung.needless_splits or 0) for rung in rungs]
+    axes.plot(x, [100 * rung.plain_error for rung in rungs], ".:", color=QUIET, label="ladder, plain draw")
+    axes.plot(x, [100 * rung.error for rung in rungs], ".-", color=OURS, label="ladder, best draw")
+    for at, rung in list(zip(x, rungs, strict=True))[:: max(1, len(rungs) - 1)]:
+        axes.annotate(
+            f"width {rung.width:g}",
+            (at, 100 * rung.plain_error),
+            (5, 4),
+            textcoords="offset points",
+            fontsize=8,
+            color=QUIET,
+        )
+    options = {"this policy": certificate.chosen} | {
+        option.method: option for option in certificate.alternatives
+    }
+    _methods(axes, {name: (100 * (o.needless_splits or 0), 100 * o.error) for name, o in options.items()})
+    axes.set(xlabel="Close pairs split needlessly, %", ylabel="Worst cell's error on held-out rows, points")
+    return figure
+
+
+@as_svg
+def scatter_of_methods(points: Mapping[str, tuple[float, float]]) -> Figure:
+    """Needless splits and error, each as a multiple of what independent coins give."""
+    figure = _figure(3.6)
+    axes = figure.subplots()
+    _methods(axes, points)
+    axes.axhline(1, color=QUIET, linewidth=0.6, linestyle=":")
+    axes.set(
+        xlabel="Needless splits of close pairs, against coin flips",
+        ylabel="Worst group's error, against coin flips",
+    )
+    return figure

@@ -1,0 +1,210 @@
+"""`Rows` over a Spark DataFrame: values are SQL text, and nothing runs until `collect`."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_derand.core import sql_values
+from spark_derand.core.arrow_rows import ArrowRows, two_classes
+from spark_derand.core.arrow_values import ML_VECTOR
+from spark_derand.core.features import Feature
+from spark_derand.core.kinds import ARRAY_KINDS, Form, Kind
+from spark_derand.core.lsh import Lsh
+from spark_derand.core.ops import Value
+from spark_derand.core.rows import Rows
+from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, quote
+from spark_derand.core.warehouse import require_scalars
+from spark_derand.spark import udfs
+from spark_derand.spark.collecting import to_arrow
+
+
+def kind_of(stored: T.DataType) -> str:
+    if isinstance(stored, T.ArrayType):
+        if isinstance(stored.elementType, T.IntegralType):
+            return "integers"
+        kinds = {"number": "vector", "text": "texts", "null": "null"}
+        return kinds.get(kind_of(stored.elementType), stored.simpleString())
+    for types, kind in (
+        (T.NumericType, "number"),
+        (T.DateType | T.TimestampType | T.TimestampNTZType, "time"),
+        (T.StringType | T.CharType | T.VarcharType, "text"),
+        (T.BooleanType, "boolean"),
+        (T.NullType, "null"),
+    ):
+        if isinstance(stored, types):
+            return kind
+    return stored.simpleString()  # That of a Spark ML vector is "vector".
+
+
+class SparkRows(Rows):
+    ops: SqlOps
+
+    def __init__(
+        self, frame: DataFrame, ids: Sequence[str] = (), *, lenient: bool = False, engine: str = "auto"
+    ) -> None:
+        self.frame, self.ids, self.engine = frame, ids, engine
+        self.columns = [field.name for field in frame.schema]
+        self.types = {field.name: field.dataType for field in frame.schema}
+        self.ops = SqlOps(staged=True, lenient=lenient, prefix=f"_derand_{secrets.token_hex(3)}_")
+        self._staged, self._steps_taken = frame, 0
+        self._values: dict[tuple[str, Kind, Form], Sql] = {}
+        self._sent_as: dict[str, pa.DataType] = {}
+        if ids:
+            named = [
+                call("concat", f"{name}=", Sql(f"coalesce(string({self.raw(name)}), 'None')"))
+                for name in map(self.resolve, ids)
+            ]
+            self.ops.row_name = call("concat_ws", ", ", *named)
+
+    def _stored_kind(self, column: str) -> str:
+        return kind_of(self.types[column])
+
+    def _canonical(self, column: str, kind: Kind, form: Form) -> Sql:
+        if (column, kind, form) not in self._values:
+            if kind not in ARRAY_KINDS:
+                value = sql_values.canonical(
+                    self.ops, self.raw(column), column, kind, form, self.types[column].simpleString()
+                )
+            elif form == "array":
+                value = self._array(column, kind)
+            else:
+                value = self._in_python(udfs.Digests(kind), [self._canonical(column, kind, "array")])
+            self._values[column, kind, form] = value
+        return self._values[column, kind, form]
+
+    def _array(self, column: str, kind: Kind) -> Sql:
+        stored, raw = self.types[column], self.raw(column)
+        if isinstance(stored, T.UserDefinedType):
+            value, sent_as = self.ops.step(F.unwrap_udt(F.col(raw.text))), ML_VECTOR
+        elif kind == "vector":
+            single = stored.simpleString() == "array<float>"  # Half the bytes to send.
+            value, sent_as = (
+                (raw, pa.list_(pa.float32()))
+                if single
+                else (Sql(f"CAST({raw} AS ARRAY<DOUBLE>)"), pa.list_(pa.float64()))
+            )
+        else:
+            # Tokens cross into Python as digests: fewer bytes than text, and no nulls for pandas to round.
+            element = stored.elementType.simpleString() if self._stored_kind(column) == kind else "bigint"  # type: ignore[attr-defined]
+            tokens = raw if self._stored_kind(column) == kind else Sql(f"CAST({raw} AS ARRAY<BIGINT>)")
+            digest = sql_values.canonical(
+                self.ops, Sql("token"), column, "text" if kind == "texts" else "number", "digest", element
+            )
+            value, sent_as = Sql(f"transform({tokens}, token -> {digest})"), pa.list_(pa.int64())
+        self._sent_as[value.text] = sent_as
+        return value
+
+    def _probability(self, name: str) -> Sql:
+        if self._stored_kind(self.resolve(name)) != "vector":
+            return super()._probability(name)
+        vector = self.value(name, "vector", "array")
+        if isinstance(self.types[self.resolve(name)], T.UserDefinedType):
+            size = Sql(f"IF({vector}.type = 1, size({vector}.values), {vector}.size)")
+            at = f"IF({vector}.type = 1, 1, CAST(array_position({vector}.indices, 1) AS INT) - 1)"
+            second = f"coalesce(get({vector}.values, {at}), 0D)"
+        else:
+            size, second = call("size", vector), f"double(get({vector}, 1))"
+        checked = self.ops.require(
+            Sql(f"({vector} IS NULL OR {size} = 2)"), size, two_classes(self.resolve(name))
+        )
+        return Sql(f"IF({vector} IS NOT NULL AND {checked} = 2, {second}, NULL)")
+
+    def raw(self, name: str) -> Sql:
+        return Sql(quote(self.resolve(name)))
+
+    __getitem__ = raw
+
+    def bucket(self, lsh: Lsh) -> Sql:
+        if self.engine == "sql":
+            require_scalars(lsh.features)
+        in_python: list[Feature] = [f for f in lsh.features if f.form == "array" or self.engine == "udf"]
+        in_sql = lsh.only([feature for feature in lsh.features if feature not in in_python])
+        bucket = in_sql.bucket(self.ops, [self.feature(feature) for feature in in_sql.features])
+        if not in_python:
+            return bucket
+        rest = self._in_python(
+            udfs.Buckets(lsh.only(in_python)), [self.feature(feature) for feature in in_python]
+        )
+        return self.ops.mod(bucket + rest)
+
+    def _in_python(self, job: udfs.Buckets | udfs.Digests, values: Sequence[Sql]) -> Sql:
+        types = [self._sent_as.get(value.text) for value in values]
+        result = self.ops.step(
+            udfs.in_python(self.frame.sparkSession, job, [F.expr(v.text) for v in values], types)
+        )
+        return self.unless(Sql(f"{result}.reason"), Sql(f"{result}.value"))
+
+    def unless(self, reason: Sql, value: Sql) -> Sql:
+        """The value; the row is invalid where the reason is not null."""
+        return Sql(f"IF({reason} IS NULL, {value}, {self.ops.refuse(Sql(f'{reason} IS NOT NULL'), reason)})")
+
+    def staged(self) -> DataFrame:
+        """The frame with every shared value as a column."""
+        for name, step in self.ops.steps[self._steps_taken :]:
+            self._staged = self._staged.select(
+                "*", (_column(step) if isinstance(step, Sql | int) else step).alias(name)
+            )
+        self._steps_taken = len(self.ops.steps)
+        return self._staged
+
+    def select(self, values: Mapping[str, Value], where: Value = None) -> DataFrame:
+        named = [f"{literal(value)} AS {quote(name)}" for name, value in values.items()]
+        if where is None:
+            return self.staged().selectExpr(*named)
+        # Spark would push a filter below the shared values and compute each again for every use.
+        # It pushes nothing past a column that depends on the partition.
+        keep = f"spark_partition_id() * 0 + CAST({where} AS INT) AS _derand_keep"
+        return self.staged().selectExpr("*", keep).where("_derand_keep = 1").selectExpr(*named)
+
+    def group(
+        self,
+        keys: Mapping[str, Value],
+        sums: Mapping[str, Value] = {},
+        carried: Mapping[str, Value] = {},
+        where: Value = None,
+        mostly_distinct: bool = False,
+    ) -> "SparkRows":
+        figures = [
+            *(F.sum(name).alias(name) for name in sums),
+            *(F.first(name).alias(name) for name in carried),
+        ]
+        selected = self.select({**keys, **sums, **carried}, where)
+        if mostly_distinct:  # Spark would first try to combine rows in each partition, for nothing.
+            selected = selected.repartition(*keys)
+        return SparkRows(selected.groupBy(*keys).agg(F.count("*").alias("rows"), *figures))
+
+    def collect(
+        self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None
+    ) -> pa.Table:
+        frame = self.select(values or {name: self.raw(name) for name in self.columns}, where)
+        return to_arrow(frame if limit is None else frame.limit(limit))
+
+    def having(self, name: str) -> "SparkRows":
+        return SparkRows(self.frame.where(f"NOT {self.is_missing(name)}"), self.ids)
+
+    def full_join(
+        self, other: "SparkRows", ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]
+    ) -> "SparkRows":
+        left, right = (
+            side.select({**{f"key{at}": side.raw(name) for at, name in enumerate(ids)}, **values})
+            for side, values in ((self, ours), (other, theirs))
+        )
+        return SparkRows(left.join(right, left.columns[: len(ids)], "full"))
+
+    def vector_size(self, name: str) -> int:
+        vector = self.value(name, "vector", "array")
+        some = (
+            self.staged()
+            .where(f"{self.raw(name)} IS NOT NULL")
+            .select(_column(vector).alias("vector"))
+            .limit(1)
+        )
+        return ArrowRows(to_arrow(some)).vector_size("vector")
+
+
+def _column(value: Value) -> Column:
+    return F.expr(literal(value))

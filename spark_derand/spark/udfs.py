@@ -1,0 +1,80 @@
+"""Running the NumPy core in Spark's Python workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_derand.core.array_ops import ArrayOps
+from spark_derand.core.arrow_values import ML_VECTOR, whole
+from spark_derand.core.lsh import Lsh
+from spark_derand.core.ragged import row_digests
+
+_RESULT = T.StructType([T.StructField("value", T.LongType()), T.StructField("reason", T.StringType())])
+HAS_ARROW_UDF = hasattr(F, "arrow_udf")  # From Spark 4.1.
+
+
+@dataclass(frozen=True)
+class Buckets:
+    lsh: Lsh
+
+    def __call__(self, ops: ArrayOps, columns: Sequence[pa.Array]) -> np.ndarray:
+        values = [c if pa.types.is_nested(c.type) else c.to_numpy(zero_copy_only=False) for c in columns]
+        return self.lsh.buckets(values, len(columns[0]), ops)
+
+
+@dataclass(frozen=True)
+class Digests:
+    kind: str
+
+    def __call__(self, ops: ArrayOps, columns: Sequence[pa.Array]) -> np.ndarray:
+        return row_digests(columns[0], self.kind)
+
+
+def in_python(
+    spark: SparkSession,
+    job: Buckets | Digests,
+    columns: Sequence[Column],
+    types: Sequence[pa.DataType | None],
+) -> Column:
+    """A struct of the job's value for each row, and the reason if the row is invalid."""
+    # Connect has no broadcast variables; there the job travels in the closure.
+    carrier: Any = (
+        job if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext.broadcast(job)
+    )
+
+    def run(batch: Sequence[pa.Array]) -> tuple[np.ndarray, pa.Array]:
+        reasons: dict[int, str] = {}
+        values = getattr(carrier, "value", carrier)(ArrayOps(reasons), batch)
+        texts = (
+            pa.array(map(reasons.get, range(len(values))), pa.string())
+            if reasons
+            else pa.nulls(len(values), pa.string())
+        )
+        return values, texts
+
+    def on_arrow(*batch: pa.Array) -> pa.Array:
+        return pa.StructArray.from_arrays(run(list(map(whole, batch))), _RESULT.names)
+
+    def on_pandas(*batch: pd.Series) -> pd.DataFrame:
+        values, texts = run(
+            [_from_pandas(column, stored) for column, stored in zip(batch, types, strict=True)]
+        )
+        return pd.DataFrame({"value": values, "reason": texts.to_pandas()})
+
+    udf: Any = F.arrow_udf(on_arrow, _RESULT) if HAS_ARROW_UDF else F.pandas_udf(on_pandas, _RESULT)  # type: ignore[call-overload]
+    return udf(*columns)
+
+
+def _from_pandas(column: pd.Series | pd.DataFrame, stored: pa.DataType | None) -> pa.Array:
+    """Digests are never null, so pandas has not rounded them."""
+    if stored is None or stored != ML_VECTOR:
+        return whole(pa.array(column, stored, from_pandas=True))
+    fields = [_from_pandas(column[field.name], field.type) for field in stored]
+    return pa.StructArray.from_arrays(fields, fields=list(stored), mask=fields[0].is_null())
