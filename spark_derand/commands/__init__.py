@@ -1,0 +1,1 @@
+"""One file a command: read, call, write. Settings are checked before Spark starts."""
