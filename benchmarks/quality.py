@@ -71,7 +71,7 @@ def shared_tables():
 
 def untuned_tables():
     """Never used to choose a default: two real tables that scikit-learn ships, and the demo's synthetic one."""
-    from spark_derand.commands.demo import FEATURES, synthetic_applications
+    from spark_derand.api.synthetic import FEATURES, synthetic_applications
 
     cancer = load_breast_cancer(as_frame=True)
     table = cancer.data.assign(outcome=cancer.target, group=cancer.data["mean texture"] > 19)

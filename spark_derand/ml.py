@@ -19,7 +19,7 @@ def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> Par
     return Param(Params._dummy(), name, doc, converter)
 
 
-class _Stage(DefaultParamsReadable[Any], DefaultParamsWritable, Params):
+class _Stage(DefaultParamsReadable, DefaultParamsWritable, Params):
     outputCol = _param("outputCol", "the column of decisions")
 
     def __init__(self, **settings: Any) -> None:

@@ -75,11 +75,11 @@ class Cells:
         return np.bincount(self._cell, by_stratum[self._strata], len(self.cells))
 
 
-def coin_noise(variance: np.ndarray, rows: np.ndarray, chance: float) -> np.ndarray:
-    """How far each cell's rate may stray under independent coins, so that any cell does with about this chance.
+def coin_noise(variance: np.ndarray, rows: np.ndarray, misses: float) -> np.ndarray:
+    """How far each cell's rate may stray under independent coins, so that on average this many cells stray further.
 
     The second term is Bernstein's: in a small cell, one person moves the rate by more than a normal law allows.
     """
-    z = NormalDist().inv_cdf(1 - chance / (2 * len(variance)))
+    z = max(1.0, NormalDist().inv_cdf(max(0.5, 1 - misses / (2 * len(variance)))))
     lump = np.where(variance > 0, z * z / (6 * np.maximum(rows, 1)), 0)
     return lump + np.sqrt(lump**2 + z * z * variance)

@@ -4,6 +4,7 @@ Most of one seed's error in a group's rate comes from a few heavy buckets, so it
 """
 
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,9 @@ from spark_derand.core.trials import MOST_PLAIN_SD, PLAIN_DRAWS, Judge, Trial, f
 from spark_derand.errors import CertificationError
 
 LADDER = (64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 5.6, 4.0, 3.4, 2.8, 2.4, 2.0, 1.7, 1.4, 1.2, 1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)  # fmt: skip
-LSH_DRAWS = 4
+LSH_DRAWS = 16
+MOST_FINALISTS = 6
+_WORK = 70_000  # Rows times finalists.
 CUT, ONE_THRESHOLD, FEATURE_HASH, ID_HASH = (
     "cut at 0.5",
     "single threshold",
@@ -60,12 +63,16 @@ def certify(
             Trial(judge, Lsh(features, seed, draw).buckets(sample.columns, size))
             for draw in range(LSH_DRAWS if is_lsh else 1)
         ]
-        # Of the grids that are steady enough, take the one that parts the fewest neighbours.
+        # Of the grids that are steady enough, those that part the fewest neighbours get all the draws.
         ranked = sorted(trials, key=lambda trial: trial.splits[1] or 0)
-        # Where there is no ladder to go down, the rates alone decide.
-        trial = next((trial for trial in ranked if trial.steady), None)
-        steady = trial is not None or len(rungs) == 1
-        trial = trial or min(trials, key=lambda trial: trial.plain_sd.max())
+        finalists = list(
+            islice((trial for trial in ranked if trial.steady), max(1, min(MOST_FINALISTS, _WORK // size)))
+        )
+        steady = bool(finalists) or len(rungs) == 1  # With no ladder to go down, the rates alone decide.
+        if finalists:
+            trial = min(finalists, key=lambda trial: trial.cost(trial.best(draws)))
+        else:
+            trial = min(trials, key=lambda trial: trial.plain_sd.max())
         option = trial.option(scheme, rung, draws if steady else min(draws, PLAIN_DRAWS))
         tried.append(replace(option, passed=option.passed and steady))
         if tried[-1].passed:

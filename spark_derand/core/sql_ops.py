@@ -34,7 +34,7 @@ def quote_table(name: str) -> str:
 
 def literal(value: Value) -> str:
     if isinstance(value, Sql):
-        return value.text
+        return value.bare
     if isinstance(value, str):
         # Escapes mean different things under different parser settings; bytes mean one thing.
         plain = re.fullmatch(r"[ -~]*", value) and not re.search(r"['\\$]", value)
@@ -44,30 +44,40 @@ def literal(value: Value) -> str:
     return f"{float(value)!r}D"
 
 
-def _binary(symbol: str, *, reflected: bool = False) -> Callable[["Sql", Value], Any]:
+_ATOM = 9
+
+
+def _binary(symbol: str, rank: int, *, reflected: bool = False) -> Callable[["Sql", Value], Any]:
+    """Brackets only where they are needed: Spark's parser is slow on nested ones."""
+
+    def operand(value: Value, least_rank: int) -> str:
+        return value.text if isinstance(value, Sql) and value.rank < least_rank else literal(value)
+
     def apply(self: "Sql", other: Value) -> "Sql":
         left, right = (other, self) if reflected else (self, other)
-        return Sql(f"({literal(left)} {symbol} {literal(right)})")
+        chains = symbol in "+-*/" or symbol in ("AND", "OR")
+        return Sql(f"{operand(left, rank + (not chains))} {symbol} {operand(right, rank + 1)}", rank)
 
     return apply
 
 
 class Sql:
-    """An expression that takes Python's operators."""
+    """An expression that takes Python's operators. `text` is safe anywhere; `bare` lacks the outer brackets."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, rank: int = _ATOM) -> None:
+        self.bare, self.rank = text, rank
+        self.text = text if rank == _ATOM else f"({text})"
 
     def __str__(self) -> str:
         return self.text
 
-    __add__, __radd__ = _binary("+"), _binary("+", reflected=True)
-    __sub__, __rsub__ = _binary("-"), _binary("-", reflected=True)
-    __mul__, __rmul__ = _binary("*"), _binary("*", reflected=True)
-    __truediv__, __xor__ = _binary("/"), _binary("^")
-    __and__, __or__ = _binary("AND"), _binary("OR")
-    __lt__, __le__, __gt__, __ge__ = map(_binary, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _binary("="), _binary("<>")
+    __or__, __and__, __xor__ = _binary("OR", 1), _binary("AND", 2), _binary("^", 4)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (
+        _binary(s, 3) for s in ("<", "<=", ">", ">=", "=", "<>")
+    )
+    __add__, __radd__ = _binary("+", 5), _binary("+", 5, reflected=True)
+    __sub__, __rsub__ = _binary("-", 5), _binary("-", 5, reflected=True)
+    __mul__, __rmul__, __truediv__ = _binary("*", 6), _binary("*", 6, reflected=True), _binary("/", 6)
 
 
 def call(function: str, *arguments: Value) -> Sql:
@@ -81,8 +91,11 @@ class SqlOps:
     and Spark's elimination of common subexpressions computes them once.
     """
 
-    def __init__(self, *, staged: bool, lenient: bool = False, prefix: str = "_derand_") -> None:
+    def __init__(
+        self, *, staged: bool, wide: bool = True, lenient: bool = False, prefix: str = "_derand_"
+    ) -> None:
         self.staged, self.lenient, self.prefix = staged, lenient, prefix
+        self.wide = wide
         self.row_name: Sql | None = None
         self.steps: list[tuple[str, Any]] = []
         self._reasons: list[Sql] = []
@@ -92,10 +105,23 @@ class SqlOps:
         self.steps.append((f"{self.prefix}{len(self.steps)}", expression))
         return Sql(self.steps[-1][0])
 
+    def levels(self, first: int = 0) -> list[list[tuple[str, Any]]]:
+        """The steps from `first` on, in as few selects as their order allows. Spark analyses each select whole."""
+        found: list[list[tuple[str, Any]]] = []
+        for name, step in self.steps[first:]:
+            if (
+                not found
+                or not isinstance(step, Sql)
+                or any(earlier in step.text for earlier, _ in found[-1])
+            ):
+                found.append([])
+            found[-1].append((name, step))
+        return found
+
     def refuse(self, fails: Sql, reason: Sql) -> Sql:
         """What an expression gives where `fails`."""
         if self.lenient:
-            self._reasons.append(Sql(f"IF({fails}, {reason}, NULL)"))
+            self._reasons.append(call("IF", fails, reason, Sql("NULL")))
             return Sql("NULL")
         row = () if self.row_name is None else (" ", self.row_name)
         return call(
@@ -112,20 +138,20 @@ class SqlOps:
     def require(self, holds: Sql, value: Sql, complaint: Complaint) -> Sql:
         shown = f"IF({self.is_missing(value)}, 'null or NaN', string({value}))"
         reason = call("concat", complaint.before, Sql(shown), complaint.after)
-        return Sql(f"IF({holds}, {value}, {self.refuse(Sql(f'({holds}) IS NOT TRUE'), reason)})")
+        return call("IF", holds, value, self.refuse(Sql(f"{holds} IS NOT TRUE", 0), reason))
 
     def cell(self, x: Sql, position: Sql, limit: float, complaint: Complaint) -> Sql:
         inside, missing = call("abs", x) <= limit, self.is_missing(x)
         reason = call("concat", complaint.before, call("string", x), complaint.after)
-        refusal = self.refuse(Sql(f"NOT ({inside} OR {missing})"), reason)
-        return Sql(f"IF({inside}, floor({position}), IF({missing}, {MISSING_CELL}L, {refusal}))")
+        refusal = self.refuse(call("not", inside | missing), reason)
+        return call("IF", inside, call("floor", position), call("IF", missing, MISSING_CELL, refusal))
 
     def hash(self, *words: Sql) -> Sql:
         return call("xxhash64", *words)
 
     def bits(self, word: Sql, start: int, count: int) -> Sql:
-        shifted = f"shiftrightunsigned({word}, {start})"
-        return Sql(shifted if start + count == 64 else f"({shifted} & {(1 << count) - 1}L)")
+        shifted = call("shiftrightunsigned", word, Sql(str(start)))
+        return shifted if start + count == 64 else Sql(f"{shifted} & {(1 << count) - 1}L", 0)
 
     def least(self, value: Sql, cap: int) -> Sql:
         return call("least", value, cap)
@@ -136,13 +162,13 @@ class SqlOps:
     def block(self, value: Sql) -> Sql:
         # The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
         # Spark gives a method of its own to any expression that occurs twice, and still computes it once.
-        return call("least", value, value)
+        return call("least", value, value) if self.wide else value
 
     def share(self, value: Sql) -> Sql:
         return self.step(value) if self.staged else value
 
     def count(self, holds: Sql) -> Sql:
-        return Sql(f"CAST({holds} AS INT)")
+        return call("int", holds)
 
     def where(self, holds: Sql, then: Value, otherwise: Value) -> Sql:
         return call("IF", holds, then, otherwise)
@@ -154,7 +180,7 @@ class SqlOps:
         return Sql(f"({value} IN ({', '.join(map(literal, choices))}))" if choices else "false")
 
     def is_missing(self, real: Sql) -> Sql:
-        return Sql(f"({real} IS NULL OR isnan({real}))")
+        return call("isnull", real) | call("isnan", real)
 
     def hashable(self, real: Sql) -> Sql:
-        return Sql(f"(coalesce({real}, double('NaN')) + 0D)")
+        return call("coalesce", real, call("double", "NaN")) + 0.0

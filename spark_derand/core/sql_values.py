@@ -40,9 +40,13 @@ def canonical(ops: SqlOps, column: Sql, name: str, kind: Kind, form: Form, store
 
 def _days(column: Sql) -> Sql:
     """Days since 1970. A timestamp without a zone is read as UTC. Spark folds `typeof` away."""
+    # Field by field, because `timestampdiff` would pass through the session's zone and its missing hours.
+    clock, day = f"CAST({column} AS TIMESTAMP_NTZ)", f"unix_date(CAST({column} AS DATE)) * 86400000000L"
+    minutes = f"(hour({clock}) * 60L + minute({clock})) * 60000000L"
+    local = f"{day} + {minutes} + bigint(extract(SECOND FROM {clock}) * 1000000)"
     zoned = f"unix_micros(CAST({column} AS TIMESTAMP_LTZ))"
-    local = f"timestampdiff(MICROSECOND, TIMESTAMP_NTZ'1970-01-01 00:00:00', CAST({column} AS TIMESTAMP_NTZ))"
-    return Sql(f"IF(typeof({column}) = 'timestamp', {zoned}, {local})") / MICROSECONDS_A_DAY
+    micros = f"CASE typeof({column}) WHEN 'timestamp' THEN {zoned} WHEN 'date' THEN {day} ELSE {local} END"
+    return Sql(micros) / MICROSECONDS_A_DAY
 
 
 def kind_guard(name: str, kind: Kind) -> Sql:

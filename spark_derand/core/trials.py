@@ -11,9 +11,11 @@ from spark_derand.core.certificate import CellFigures, Option
 from spark_derand.core.sampling import Sample
 
 PLAIN_DRAWS = 32
-MOST_PLAIN_SD = 0.10  # Limits the harm if the population or the model changes after the fit.
-SPLIT_COST = 1.0
-_COINS_FAIL = 0.25  # A draw must do as well as independent coins do three times in four.
+MOST_PLAIN_SD = 0.13  # Limits the harm if the population or the model changes after the fit.
+SPLIT_COST = (
+    10.0  # Splitting a tenth of the pairs that coins split costs as much as using up every allowance.
+)
+_COIN_MISSES = 2.0  # The cells' limits are so tight that independent coins would miss about two of them.
 
 
 class Part:
@@ -39,7 +41,7 @@ class Judge:
         self.held_out = Part(sample, sample.held_copies)
         self.noise = np.sqrt(self.choice.variance)
         self.allowed = np.maximum(
-            max(tolerance, 1e-9), coin_noise(self.choice.variance, self.choice.rows, _COINS_FAIL)
+            max(tolerance, 1e-9), coin_noise(self.choice.variance, self.choice.rows, _COIN_MISSES)
         )
         self.coin_splits = max(_coin_splits(sample.score[pairs]) / max(pairs.shape[1], 1), 1e-9)
         self._offsets: dict[int, int] = {}
@@ -78,14 +80,14 @@ class Trial:
 
     def best(self, draws: int) -> int:
         self.run(draws)
-        judge = self.judge
-        passing = [draw for draw in range(draws) if judge.passes(self.errors[draw])]
-        return min(
-            passing or range(draws),
-            key=lambda draw: round(
-                judge.strain(self.errors[draw]) + SPLIT_COST * self.needless(draw) / judge.coin_splits, 9
-            ),
-        )
+        return min(range(draws), key=self.cost)
+
+    def cost(self, draw: int) -> tuple[bool, float]:
+        """Less is better. A draw that passes comes before any that fails."""
+        judge, errors = self.judge, self.errors[draw]
+        if not judge.passes(errors):
+            return True, round(judge.strain(errors), 9)
+        return False, round(judge.strain(errors) + SPLIT_COST * self.needless(draw) / judge.coin_splits, 9)
 
     def needless(self, draw: int) -> float:
         """The share of close pairs decided differently, beyond what either one's threshold would give to both."""

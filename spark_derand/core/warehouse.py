@@ -35,7 +35,7 @@ def _decision(ops: SqlOps, definition: Definition, score: str) -> Sql:
 
 
 def expression(definition: Definition, score: str) -> str:
-    return _decision(SqlOps(staged=False), definition, score).text
+    return _decision(SqlOps(staged=False, wide=len(definition.features) > 16), definition, score).text
 
 
 def view(definition: Definition, score: str, name: str, source: str) -> str:
@@ -43,8 +43,9 @@ def view(definition: Definition, score: str, name: str, source: str) -> str:
     decided = _decision(ops, definition, score)
     # Spark 3.5 has no `* EXCEPT`, so the rows travel as a struct, past the helper columns.
     query = f"(SELECT *, struct(*) AS _derand_row FROM {quote_table(source)})"
-    for column, step in ops.steps:
-        query = f"(SELECT *, {step} AS {column}\nFROM {query})"
+    for level in ops.levels():
+        columns = ", ".join(f"{literal(step)} AS {column}" for column, step in level)
+        query = f"(SELECT *, {columns}\nFROM {query})"
     return (
         f"CREATE OR REPLACE VIEW {quote_table(name)} AS\n"
         f"SELECT _derand_row.*, {decided} AS {DECISION}, {literal(definition.fingerprint())} AS {FINGERPRINT}\n"

@@ -156,11 +156,17 @@ class Output:
         view = f"_derand_{secrets.token_hex(4)}"
         same_id = " AND ".join(f"old.{quote(name)} = new.{quote(name)}" for name in ids)
         unchanged = " AND ".join(f"{comparable('old', f)} <=> {comparable('new', f)}" for f in decided.schema)
+        # Named one by one: Delta's `SET *` trips over a backtick in a name.
+        columns = list(map(quote, decided.columns))
+        updates, values = (
+            ", ".join(form.format(name) for name in columns) for form in ("{0} = new.{0}", "new.{0}")
+        )
         decided.createTempView(view)
         try:
             statement = (
                 f"MERGE INTO {self.place.sql} AS old USING {view} AS new ON {same_id} "
-                f"WHEN MATCHED AND NOT ({unchanged}) THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+                f"WHEN MATCHED AND NOT ({unchanged}) THEN UPDATE SET {updates} "
+                f"WHEN NOT MATCHED THEN INSERT ({', '.join(columns)}) VALUES ({values})"
             )
             commits.run_with_record(self.spark, self.place, statement, record)
         finally:

@@ -89,12 +89,16 @@ class SparkRows(Rows):
             )
         else:
             # Tokens cross into Python as digests: fewer bytes than text, and no nulls for pandas to round.
-            element = stored.elementType.simpleString() if self._stored_kind(column) == kind else "bigint"  # type: ignore[attr-defined]
             tokens = raw if self._stored_kind(column) == kind else Sql(f"CAST({raw} AS ARRAY<BIGINT>)")
-            digest = sql_values.canonical(
-                self.ops, Sql("token"), column, "text" if kind == "texts" else "number", "digest", element
-            )
-            value, sent_as = Sql(f"transform({tokens}, token -> {digest})"), pa.list_(pa.int64())
+            if kind == "texts":
+                plain = "string" if stored.simpleString() == "array<string>" else ""
+                digest = sql_values.canonical(self.ops, Sql("_token"), column, "text", "digest", plain)
+            else:
+                # Straight from Parquet, Spark can hand a lambda 0 for a null element. `get` sees the null.
+                digest = sql_values.canonical(
+                    self.ops, Sql(f"get({tokens}, _at)"), column, "number", "digest", "int"
+                )
+            value, sent_as = Sql(f"transform({tokens}, (_token, _at) -> {digest})"), pa.list_(pa.int64())
         self._sent_as[value.text] = sent_as
         return value
 
@@ -144,10 +148,11 @@ class SparkRows(Rows):
 
     def staged(self) -> DataFrame:
         """The frame with every shared value as a column."""
-        for name, step in self.ops.steps[self._steps_taken :]:
-            self._staged = self._staged.select(
-                "*", (_column(step) if isinstance(step, Sql | int) else step).alias(name)
-            )
+        for level in self.ops.levels(self._steps_taken):
+            columns = [
+                (_column(step) if isinstance(step, Sql | int) else step).alias(name) for name, step in level
+            ]
+            self._staged = self._staged.select("*", *columns)
         self._steps_taken = len(self.ops.steps)
         return self._staged
 

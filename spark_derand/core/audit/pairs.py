@@ -105,14 +105,17 @@ def _join(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """At most `budget` pairs that share a bucket, and the inverse of each one's chance to be taken.
 
-    Pairs are counted first. Each row is paired with later rows of its bucket, up to a cap that fills the budget:
-    heavy buckets are thinned, and light ones are not crowded out.
+    Pairs are counted first. Half the budget is spread evenly over pairs, which serves the overall estimate, and
+    half over rows, so that one heavy bucket cannot crowd out the light ones.
     """
     dice = hashing.uniform(ArrayOps(), key, stream.word("partner"))
     order = np.argsort(bucket << 32 | np.arange(len(bucket))) if len(bucket) else np.arange(0)
     ends = np.flatnonzero(np.diff(bucket[order], append=-1))
-    later = np.repeat(ends, np.diff(ends, prepend=-1)) - np.arange(len(bucket))
-    quota = np.minimum(later, _cap(later, budget))
+    sizes = np.diff(ends, prepend=-1)
+    later = np.repeat(ends, sizes) - np.arange(
+        len(bucket)
+    )  # Each row is paired with later rows of its bucket.
+    quota = later * np.repeat(_pair_rates(sizes, budget), sizes)
     # Rounding the running total at a random phase gives each row its quota on average, and never passes the budget.
     phase = stream.fractions("phase", 1)[0]
     taken = (
@@ -126,7 +129,15 @@ def _join(
     return order[left], order[left + 1 + (start + step) % later[left]], later[left] / quota[left]
 
 
-def _cap(counts: np.ndarray, budget: int) -> float:
-    """The c for which the sum of min(count, c) is the budget."""
-    above = np.cumsum(np.bincount(counts)[::-1])[::-1][1:]  # How many counts reach 1, 2, ...
-    return float(np.interp(budget, np.concatenate([[0], np.cumsum(above)]), np.arange(len(above) + 1)))
+def _pair_rates(sizes: np.ndarray, budget: int) -> np.ndarray:
+    """The share of each bucket's pairs to take."""
+    pairs = sizes * (sizes - 1) / 2
+    if pairs.sum() <= budget:
+        return np.ones(len(sizes))
+    by_row = sizes / np.maximum(pairs, 1) / sizes[sizes > 1].sum()
+    rates = budget * (1 / pairs.sum() + by_row) / 2
+    # What the light buckets cannot use goes to the others.
+    whole = rates >= 1
+    return np.minimum(
+        1, rates * np.where(whole, 1, (budget - pairs[whole].sum()) / (rates * pairs)[~whole].sum())
+    )

@@ -21,6 +21,7 @@ class Exact(Feature, frozen=True, kw_only=True):
 
     def hasher(self, stream: Stream) -> Cells:
         def cells(ops: Ops, digest: Value) -> list[Value]:
+            digest = ops.share(digest)
             return [ops.bits(digest, start, count) for start, count in _LIMBS]
 
         return cells

@@ -1,0 +1,42 @@
+"""python -m benchmarks [--quick] [SUITE ...]. Each ratio is against the first contender on its line."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+from benchmarks import engines, in_process, jobs
+from spark_derand.spark.session import local_builder, start_quietly
+
+ON_SPARK = {
+    "widths": engines.widths,
+    "shapes": engines.shapes,
+    "arrays": engines.arrays,
+    "jobs": jobs.whole_jobs,
+    "pairs": jobs.pair_join,
+    "connect": jobs.over_connect,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--quick", action="store_true")
+parser.add_argument("suites", nargs="*", help=f"any of local, {', '.join(ON_SPARK)} (default: all)")
+options = parser.parse_args()
+warnings.simplefilter("ignore")
+suites = options.suites or ["local", *ON_SPARK]
+
+for suite in suites:
+    if suite == "connect" and len(suites) > 1:  # A process has one kind of session.
+        subprocess.run([sys.executable, "-m", "benchmarks", *["--quick"] * options.quick, suite], check=True)
+        continue
+    print(f"\n== {suite}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        if suite == "local":
+            in_process.run(options.quick, Path(folder))
+            continue
+        builder = local_builder().config("spark.log.level", "OFF")
+        if suite == "connect":
+            builder._options.pop("spark.master")
+            builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1").remote("local[*]")
+        ON_SPARK[suite](start_quietly(builder), Path(folder), options.quick)

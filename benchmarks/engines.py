@@ -1,0 +1,160 @@
+"""`label` on Spark, against the bare scan, an idle UDF and MLlib. All write to Spark's no-op sink."""
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml.feature import BucketedRandomProjectionLSH, HashingTF, MinHashLSH, VectorAssembler
+from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.sql import functions as F
+
+import spark_derand as sd
+from benchmarks import tables
+from benchmarks.harness import peak_memory, race
+from spark_derand.spark import udfs
+
+
+def drained(make):
+    """Building the query is timed too."""
+    return lambda: make().write.format("noop").mode("overwrite").save()
+
+
+def hashed_and_compared(frame, tables_count):
+    """What a user must add to MLlib's buckets to get a decision."""
+    cells = [vector_to_array(F.col("hashes")[at])[0] for at in range(tables_count)]
+    return frame.select(
+        (F.col("score") >= F.pmod(F.xxhash64(*cells), F.lit(2**31)) / 2**31).alias("decision")
+    )
+
+
+def mllib_projections(frame, count):
+    model = BucketedRandomProjectionLSH(
+        inputCol="vector", outputCol="hashes", bucketLength=2.0, numHashTables=count
+    ).fit(frame)
+    return drained(lambda: hashed_and_compared(model.transform(frame), count))
+
+
+def mllib_scalars(frame, features):
+    numeric = frame.select(
+        "score",
+        *(
+            F.col(n) if kind == "double" else (F.hash(n) % 8).alias(n)
+            for n, kind in frame.select(features).dtypes
+        ),
+    )
+    return mllib_projections(VectorAssembler(inputCols=features, outputCol="vector").transform(numeric), 16)
+
+
+def idle_udf(frame, features):
+    def on_arrow(*columns: pa.Array) -> pa.Array:
+        return pa.nulls(len(columns[0]), pa.int64())
+
+    def on_pandas(*columns: pd.Series) -> pd.Series:
+        return pd.Series(0, index=columns[0].index)
+
+    udf = F.arrow_udf(on_arrow, "long") if udfs.HAS_ARROW_UDF else F.pandas_udf(on_pandas, "long")
+    return drained(lambda: frame.select(udf(*features)))
+
+
+def as_pandas_udf(make):
+    """The path that Spark 3.5 takes."""
+
+    def built():
+        usual, udfs.HAS_ARROW_UDF = udfs.HAS_ARROW_UDF, False
+        try:
+            return make()
+        finally:
+            udfs.HAS_ARROW_UDF = usual
+
+    return drained(built)
+
+
+def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=None, peers=False, **settings):
+    features = tables.names(columns)
+    policy = tables.plain_policy(tables.scalars(40, columns), features, **settings)
+    frame = tables.saved(
+        spark, folder / title, lambda size, seed: tables.scalars(size, columns, shape, seed), rows, files
+    )
+    frame = frame.select("score", *features)
+    contenders = {
+        "scan": drained(lambda: frame),
+        "label, all columns kept": drained(lambda: policy.label(frame)),
+        "label alone": drained(lambda: policy.label(frame, keep=[])),
+    }
+    race(f"{title}, {rows:,} rows", contenders, repeats=4)
+    if peers:
+        race(
+            "  against MLlib",
+            {"label alone": contenders["label alone"], "MLlib": mllib_scalars(frame, features)},
+            1,
+        )
+    if peers and columns == 16:
+        with peak_memory("  Python worker", "pyspark.daemon"):
+            race(
+                "  udf engine",
+                {
+                    "idle UDF": idle_udf(frame, features),
+                    "udf": drained(lambda: policy.label(frame, engine="udf", keep=[])),
+                },
+                2,
+            )
+
+
+def widths(spark, folder, quick):
+    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (200, 2)):
+        scalar_race(spark, folder, f"{columns} columns", millions * 10**6, columns, peers=columns in (16, 60))
+
+
+def shapes(spark, folder, quick):
+    rows = 400_000 if quick else 2 * 10**6
+    scalar_race(spark, folder, "small", 1000)
+    for shape in tables.SHAPES:
+        scalar_race(spark, folder, shape, rows, shape=shape)
+    scalar_race(spark, folder, "pairwise", rows, scheme="pairwise")
+    if not quick:
+        scalar_race(spark, folder, "threshold", rows, scheme="threshold")
+        scalar_race(spark, folder, "500 columns", 200_000, 500)
+        scalar_race(spark, folder, "400 small files", 400_000, files=400)
+
+
+def arrays(spark, folder, quick):
+    rows = 100_000 if quick else 10**6
+    for dimensions, size in (
+        ((128, rows),) if quick else ((128, rows), (768, 100_000), (1536, 50_000), (4096, 20_000))
+    ):
+        _embeddings(spark, folder, dimensions, size)
+
+    frame = tables.saved(spark, folder / "sets", tables.token_sets, rows)
+    policy = tables.plain_policy(tables.token_sets(10), [sd.Set("v", hashes=16)])
+    sparse = HashingTF(inputCol="v", outputCol="vector", numFeatures=2**18).transform(frame)
+    minhash = MinHashLSH(inputCol="vector", outputCol="hashes", numHashTables=16).fit(sparse)
+    simhash = tables.plain_policy(sparse.limit(10), [sd.Vector("vector", bits=64)])
+    contenders = {
+        "ours": drained(lambda: policy.label(frame, keep=[])),
+        "as a pandas UDF": as_pandas_udf(lambda: policy.label(frame, keep=[])),
+        "scan": drained(lambda: frame),
+        "MLlib": drained(lambda: hashed_and_compared(minhash.transform(sparse), 16)),
+    }
+    race(f"sets of 30 tokens, 16 hashes, {rows:,} rows", contenders, 2)
+    contenders = {
+        "ours": drained(lambda: simhash.label(sparse, keep=[])),
+        "making them": drained(lambda: sparse),
+    }
+    race(
+        f"sparse vectors of 2^18, 64 bits, {rows:,} rows",
+        contenders | {"MLlib": mllib_projections(sparse, 64)},
+        1,
+    )
+
+
+def _embeddings(spark, folder, dimensions, rows):
+    frame = tables.saved(
+        spark, folder / f"v{dimensions}", lambda size, seed: tables.embeddings(size, dimensions, seed), rows
+    )
+    policy = tables.plain_policy(tables.embeddings(10, dimensions), [sd.Vector("v", bits=64)])
+    contenders = {"ours": drained(lambda: policy.label(frame, keep=[])), "scan": drained(lambda: frame)}
+    if dimensions == 4096:
+        with peak_memory("  Python worker, batch included", "pyspark.daemon"):
+            race(f"4,096 dimensions, {rows:,} rows", contenders, 1)
+        return
+    contenders["as a pandas UDF"] = as_pandas_udf(lambda: policy.label(frame, keep=[]))
+    contenders["MLlib"] = mllib_projections(frame.withColumn("vector", array_to_vector("v")), 64)
+    race(f"{dimensions} dimensions, 64 bits, {rows:,} rows", contenders, 2 if dimensions == 128 else 1)

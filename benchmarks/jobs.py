@@ -1,0 +1,113 @@
+"""The commands, Delta to Delta, in a session that is already running, on a 2 GB driver."""
+
+import contextlib
+import io
+import subprocess
+import sys
+
+from pyspark.ml.feature import BucketedRandomProjectionLSH, VectorAssembler
+
+import spark_derand as sd
+from benchmarks import quality, tables
+from benchmarks.engines import drained
+from benchmarks.harness import peak_memory, race
+from spark_derand import cli
+
+FEATURES = tables.names(16)
+
+
+def command(line):
+    def run():
+        with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.redirect_stderr(printed):
+            status = cli.run(line.split())
+        assert status == 0, printed.getvalue()
+
+    return run
+
+
+def at_size(spark, folder, rows, repeats):
+    source, policy, out, copy = (f"{folder}/{name}{rows}" for name in ("in", "policy", "out", "copy"))
+    frame = tables.saved(
+        spark, folder / f"parquet{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows
+    )
+    frame.write.format("delta").save(source)
+    table, common = spark.read.format("delta").load(source), f"--policy {policy} --id id"
+    fit = command(
+        f"fit --input {source} {common} --groups sex --outcome outcome --seed 0 --features {' '.join(FEATURES)}"
+    )
+    with peak_memory("  JVM", "org.apache.spark.deploy.SparkSubmit"):
+        race(f"{rows:,} rows", {"scan": drained(lambda: table), "fit": fit}, repeats)
+        contenders = {
+            "copy": lambda: table.write.format("delta").mode("overwrite").save(copy),
+            "label": command(f"label --input {source} {common} --output {out} --mode overwrite"),
+            "audit": command(f"audit --input {out} {common}"),
+        }
+        race(f"{rows:,} rows", contenders, repeats)
+        race(f"{rows:,} rows", {"diff": command(f"diff --before {out} --after {out} {common}")}, 1)
+
+
+def whole_jobs(spark, folder, quick):
+    for rows in (1000, 300_000) if quick else (1000, 10**6, 10**7):
+        at_size(spark, folder, rows, 1 if quick else 2)
+    if not quick:
+        line = f"label --input {folder}/in1000 --policy {folder}/policy1000 --id id --output {folder}/cold --mode overwrite"
+        bare = "from spark_derand.spark.session import local_builder as b; b().getOrCreate().read.format('delta')"
+        bare += f".load('{folder}/in1000').write.format('delta').mode('overwrite').save('{folder}/cold_copy')"
+        race(
+            "1,000 rows, starting Spark",
+            {
+                "copy": lambda: subprocess.run([sys.executable, "-c", bare], capture_output=True, check=True),
+                "label": lambda: subprocess.run(
+                    [sys.executable, "-m", "spark_derand.cli", *line.split()], capture_output=True, check=True
+                ),
+            },
+            1,
+        )
+
+
+def pair_join(spark, folder, quick):
+    """MLlib lists every pair, and we estimate from a sample: the two answer different questions."""
+    if not quality.DATA.exists():
+        return print("../shared/data is absent, so the audit is not compared with approxSimilarityJoin.")
+    columns = ["age", "education_num", "hours_per_week", "capital_gain", "capital_loss"]
+    adult = next(quality.shared_tables())[1].head(8000 if quick else 40_000)
+    adult[columns] = (adult[columns] - adult[columns].mean()) / adult[columns].std()
+    policy = sd.fit(adult, "score_lr", columns, "group", "outcome", seed=0, draws=1)
+    policy.label(adult).to_parquet(folder / "adult.parquet")
+    frame = spark.read.parquet(str(folder / "adult.parquet"))
+    vectors = (
+        VectorAssembler(inputCols=columns, outputCol="vector")
+        .transform(frame)
+        .select("id", "vector")
+        .repartition(2)
+    )
+    model = BucketedRandomProjectionLSH(
+        inputCol="vector", outputCol="hashes", bucketLength=0.3, numHashTables=2, seed=0
+    ).fit(vectors)
+    contenders = {
+        "audit": lambda: sd.audit(frame, policy, id="id"),
+        "approxSimilarityJoin": lambda: model.approxSimilarityJoin(vectors, vectors, 0.3).count(),
+    }
+    race(f"{len(adult):,} rows of adult", contenders, 1)
+
+
+def over_connect(spark, folder, quick):
+    for rows in (1000,) if quick else (1000, 10**6):
+        _connect_race(
+            tables.saved(
+                spark, folder / f"t{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows
+            ),
+            rows,
+        )
+
+
+def _connect_race(frame, rows):
+    policy = sd.fit(frame, "score", FEATURES, "sex", "outcome", seed=0)
+    contenders = {
+        "scan": drained(lambda: frame),
+        "label": drained(lambda: policy.label(frame)),
+        "fit": lambda: sd.fit(frame, "score", FEATURES, "sex", "outcome", seed=0),
+        "audit": lambda: sd.audit(policy.label(frame), policy, id="id"),
+        "diff": lambda: sd.diff(policy.label(frame), policy.label(frame), id="id", policy=policy),
+    }
+    race(f"Connect, {rows:,} rows", contenders, 2)

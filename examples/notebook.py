@@ -1,0 +1,84 @@
+# Databricks notebook source
+# MAGIC %md
+# MAGIC # From a fairlearn model to audited decisions
+# MAGIC The loan applications here are synthetic. Install the wheel, without its `spark` extra:
+# MAGIC `%pip install /Volumes/.../spark_derand-0.1.0-py3-none-any.whl fairlearn jinja2 matplotlib`
+
+# COMMAND ----------
+
+from fairlearn.postprocessing import ThresholdOptimizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import spark_derand as sd
+
+POLICY_PATH = "loan_policy.json"  # In production, a volume that only the model's owners can read.
+TABLE = "synthetic_loan_decisions"
+FEATURES = ["age", "income", "debt_ratio", "years_employed"]
+
+applications = sd.synthetic_applications(20_000).drop(columns="score")
+train, today = applications.iloc[:12_000].copy(), applications.iloc[12_000:].copy()
+
+# COMMAND ----------
+
+# MAGIC %md ## A fair model gives some people a different answer each time
+
+# COMMAND ----------
+
+model = ThresholdOptimizer(
+    estimator=make_pipeline(StandardScaler(), LogisticRegression()), constraints="equalized_odds"
+)
+model.fit(train[FEATURES], train["repaid"], sensitive_features=train["sex"])
+first, second = (model.predict(today[FEATURES], sensitive_features=today["sex"]) for _ in range(2))
+print(f"{(first != second).mean():.1%} of answers changed between two calls")
+
+# COMMAND ----------
+
+# MAGIC %md ## Take its probabilities, and fit a policy once
+
+# COMMAND ----------
+
+for rows in (train, today):
+    rows["score"] = sd.scores(model, rows[FEATURES], sensitive_features=rows["sex"])
+
+# A fixed seed makes this example repeatable. In production leave it out, and load the saved policy ever after.
+policy = sd.fit(train, score="score", features=FEATURES, groups=["sex"], outcome="repaid", seed=1)
+policy.save(POLICY_PATH)
+displayHTML(policy.to_html())
+
+# COMMAND ----------
+
+# MAGIC %md ## Decide, and audit what was stored
+
+# COMMAND ----------
+
+decided = sd.Policy.load(POLICY_PATH).label(spark.createDataFrame(today), id="id")
+decided.write.format("delta").saveAsTable(TABLE)
+
+audit = sd.audit(spark.table(TABLE), policy, id="id")
+displayHTML(audit.to_html())
+
+# COMMAND ----------
+
+# MAGIC %md ## An appeal
+
+# COMMAND ----------
+
+print(policy.explain(spark.table(TABLE).orderBy("id").first()))
+
+# COMMAND ----------
+
+# MAGIC %md ## A model refresh
+# MAGIC Keep the policy, and few decisions flip. Fit a new one, and everybody left to the draw gets a new threshold.
+
+# COMMAND ----------
+
+recent = train.iloc[2_000:]
+model.fit(recent[FEATURES], recent["repaid"], sensitive_features=recent["sex"])
+refreshed = today.assign(score=sd.scores(model, today[FEATURES], sensitive_features=today["sex"]))
+new_policy = sd.fit(refreshed, score="score", features=FEATURES, groups=["sex"], seed=2)
+
+kept = sd.diff(policy.label(today), policy.label(refreshed), id="id", policy=policy)
+replaced = sd.diff(policy.label(today), new_policy.label(refreshed), id="id", policy=policy)
+displayHTML(kept.to_html() + replaced.to_html())

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+import spark_derand as sd
+from spark_derand.api.synthetic import FEATURES
+
+
+def changed(loans):
+    """A third of the rows get a new score, and another third new features."""
+    return loans.assign(
+        score=loans.score.mask(loans.id % 3 == 0, loans.score**1.3),
+        income=loans.income.mask(loans.id % 3 == 1, loans.income * 2),
+    )
+
+
+@pytest.mark.parametrize("knowledge", ["policy", "details", "nothing"])
+def test_flips_are_put_down_to_their_causes(loans, policy, knowledge):
+    before, after = (policy.label(t, details=knowledge == "details") for t in (loans, changed(loans)))
+    found = sd.diff(
+        before.iloc[10:],
+        after.iloc[:-20],
+        id="id",
+        policy=policy if knowledge == "policy" else None,
+        groups="sex",
+    )
+    flips = (before.decision != after.decision).iloc[10:-20]
+    assert (found.rows, found.only_before, found.only_after, found.flipped) == (3970, 20, 10, flips.sum())
+    by_third = flips.groupby(loans.id % 3).sum()
+    assert found.causes == {"score": by_third[0], "features": by_third[1], "policy": 0, "unknown": 0}
+    assert found.least_flips == pytest.approx((before.score - after.score).abs().iloc[10:-20].sum())
+    assert found.groups.flipped[1:].tolist() == pytest.approx(flips.groupby(loans.sex).mean().tolist())
+    assert "flipped" in found.to_html() and json.dumps(found.to_dict(), allow_nan=False)
+
+
+def test_keeping_the_policy_keeps_churn_near_the_least(loans, policy, decided):
+    noise = np.random.default_rng(0).normal(0, 0.03, len(loans))
+    refreshed = loans.assign(score=(loans.score + noise).clip(0, 1))
+    kept = sd.diff(decided, policy.label(refreshed), id="id", policy=policy)
+    rotated = sd.diff(
+        decided, sd.fit(refreshed, "score", FEATURES, seed=2).label(refreshed), id="id", policy=policy
+    )
+    assert kept.flipped == kept.causes["score"] < 1.4 * kept.least_flips
+    assert rotated.causes["policy"] > 8 * kept.flipped and rotated.flipped == pytest.approx(
+        rotated.coin_flips, rel=0.25
+    )
+
+
+def test_the_wrong_policy_and_repeated_ids_are_refused(loans, decided):
+    with pytest.raises(sd.DerandError, match="was decided by the policy"):
+        sd.diff(decided, decided, id="id", policy=sd.fit(loans, "score", FEATURES, draws=1))
+    with pytest.raises(sd.DerandError, match="more than once"):
+        sd.diff(decided, decided.assign(id=1), id="id")

@@ -1,0 +1,247 @@
+"""Every engine gives the decisions of the NumPy core."""
+
+import io
+from contextlib import redirect_stdout
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
+
+import spark_derand as sd
+from spark_derand.core.features import Exact
+from spark_derand.spark import udfs
+from spark_derand.spark.failures import in_our_words
+from tests.helpers import GOLDEN, GOLDEN_POLICIES, by_id, golden, plain, to_spark
+
+DETAILS = ("decision", "bucket", "threshold")
+
+
+def golden_frame(spark):
+    return spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet"))
+
+
+def assert_golden(frame, name, engine):
+    policy, _, expected = golden(name)
+    found = by_id(policy.label(frame, engine=engine, details=True), *DETAILS)
+    assert found == list(zip(*(expected[column] for column in DETAILS), strict=True))
+
+
+@pytest.mark.parametrize("engine", ["auto", "udf"])
+@pytest.mark.parametrize("name", GOLDEN_POLICIES)
+def test_golden_decisions(spark, name, engine):
+    assert_golden(golden_frame(spark), name, engine)
+
+
+@pytest.mark.parametrize(("ansi", "zone"), [("true", "America/New_York"), ("false", "Pacific/Kiritimati")])
+def test_nothing_but_the_values_matters(spark, conf, ansi, zone):
+    conf("spark.sql.ansi.enabled", ansi)
+    conf("spark.sql.session.timeZone", zone)
+    conf("spark.sql.execution.arrow.maxRecordsPerBatch", "7")
+    retyped = {
+        "count": F.col("count").cast("decimal(12,3)"),
+        "single": F.col("single").cast("double"),
+        "day": F.col("day").cast("timestamp_ntz"),
+    }
+    retyped |= {
+        "key": F.col("key").cast("decimal(25,2)"),
+        "embedding": F.col("embedding").cast("array<double>"),
+    }
+    if not spark.version.startswith("3"):
+        retyped["job"] = F.expr("job COLLATE UTF8_LCASE")
+    frame = (
+        golden_frame(spark)
+        .withColumns(retyped)
+        .withColumnRenamed("amount", "AMOUNT")
+        .orderBy(F.hash("id"))
+        .repartition(3)
+    )
+    for name, engine in (("scalars", "sql"), ("pairwise", "sql"), ("arrays", "udf")):
+        assert_golden(frame, name, engine)
+
+
+def test_pandas_udfs_agree_with_arrow_udfs(spark, monkeypatch):
+    monkeypatch.setattr(udfs, "HAS_ARROW_UDF", False)
+    for name in ("scalars", "arrays"):
+        assert_golden(golden_frame(spark), name, "udf")
+
+
+@pytest.mark.parametrize("name", ["scalars", "pairwise", "threshold"])
+def test_warehouse_sql_runs(spark, name):
+    policy, _, expected = golden(name)
+    frame = golden_frame(spark)
+    assert by_id(frame.selectExpr("id", f"{policy.to_sql()} AS decision"), "decision") == expected["decision"]
+    spark.sql(
+        f"CREATE TABLE IF NOT EXISTS golden USING parquet LOCATION '{GOLDEN / 'synthetic_rows.parquet'}'"
+    ).collect()
+    spark.sql(policy.to_sql(view="default.decided", source="default.golden")).collect()
+    assert spark.table("decided").columns == [*frame.columns, "decision", "policy_fingerprint"]
+    assert by_id(spark.table("decided"), "decision") == expected["decision"]
+
+
+def test_warehouse_sql_rejects_bad_scores_and_other_kinds(spark):
+    expression = plain([sd.Category("c", weight=0.5)], 0).to_sql()
+    for row, message in (
+        ("'a' c, 1.5 score", "is 1.5; a score"),
+        ("'a' c, NULL score", "is null"),
+        ("7 c, 0.5 score", "of type int"),
+    ):
+        with pytest.raises(Exception, match=message):
+            spark.sql(f"SELECT {expression} FROM (SELECT {row})").collect()
+
+
+VALUES = {
+    "number": [
+        (pa.float64(), st.floats(-1e9, 1e9) | st.sampled_from([np.nan, np.inf, 1e300])),
+        (pa.int64(), st.integers(-(2**63), 2**63 - 1)),
+        (pa.decimal128(30, 9), st.decimals(Decimal("-1e20"), Decimal("1e20"), places=9)),
+    ],
+    "text": [(pa.string(), st.text(max_size=40))],
+    "boolean": [(pa.bool_(), st.booleans())],
+    "time": [
+        (pa.date32(), st.dates(date(1900, 1, 1))),
+        (pa.timestamp("us"), st.datetimes(datetime(1900, 1, 1))),
+    ],
+}
+SPECS = [
+    sd.Number("", width=3.0),
+    sd.Number("", width=0.5, kind="time"),
+    *(sd.Category("", weight=0.7, kind=k) for k in sd.Category.kinds),
+]
+
+
+@st.composite
+def tables(draw):
+    from msgspec.structs import replace
+
+    names = draw(
+        st.lists(st.text(" .'\"`\\;-éxy%{", min_size=1, max_size=5), min_size=3, max_size=12, unique=True)
+    )
+    features, columns = [], {"id": range(12), "score": np.linspace(0, 1, 12)}
+    for name in names:
+        features.append(
+            replace(draw(st.sampled_from([*SPECS, Exact(""), Exact("", kind="time")])), name=name)
+        )
+        stored, values = draw(st.sampled_from(VALUES[features[-1].kind or features[-1].kinds[0]]))
+        column = draw(st.lists(st.none() | values, min_size=12, max_size=12))
+        columns[name] = pa.array(column, stored)
+    return plain(features, draw(st.integers(0, 99))), pa.table(columns)
+
+
+@settings(max_examples=8, suppress_health_check=list(HealthCheck), phases=["generate"])
+@given(tables())
+def test_engines_agree_on_generated_schemas(spark, tmp_path, case):
+    policy, table = case
+    expected = policy.label(table, on_invalid="null", details=True)["threshold"].to_pylist()
+    frame = to_spark(spark, table, tmp_path)
+    for engine in ("sql", "udf"):
+        result = policy.label(frame, engine=engine, on_invalid="null", details=True)
+        assert result.columns[: len(table.column_names)] == table.column_names
+        assert by_id(result, "threshold") == expected
+    for row, cut in zip(table.to_pylist(), expected, strict=True):
+        assert cut is None or policy.explain(row)["threshold"] == cut
+
+
+def test_a_wide_policy(spark, tmp_path):
+    table = (
+        pd.DataFrame(np.random.default_rng(0).normal(size=(20, 150)))
+        .add_prefix("x")
+        .assign(id=range(20), score=0.5)
+    )
+    policy = sd.fit(table, "score", list(table)[:150], draws=1, seed=0)
+    assert (
+        by_id(policy.label(to_spark(spark, table, tmp_path), details=True), "bucket")
+        == policy.label(table, details=True).bucket.tolist()
+    )
+
+
+def test_label_is_lazy_keeps_columns_and_does_not_shuffle(spark, tmp_path, loans, policy):
+    frame = to_spark(spark, loans.assign(score=2.0), tmp_path)
+    result = policy.label(frame)
+    assert result.dtypes == [*frame.dtypes, ("decision", "int")]
+    assert result.schema["decision"].metadata["policy_fingerprint"] == policy.fingerprint
+    with redirect_stdout(io.StringIO()) as plan:
+        result.explain()
+    assert "Exchange" not in plan.getvalue() and "Python" not in plan.getvalue()
+
+
+@pytest.mark.parametrize("engine", ["sql", "udf"])
+@pytest.mark.parametrize(
+    ("column", "value", "shown"),
+    [("score", np.nan, "null or NaN"), ("score", 1.01, "1.01"), ("income", np.inf, "[iI]nf")],
+)
+def test_invalid_rows(spark, tmp_path, loans, policy, engine, column, value, shown):
+    table = loans.head(9).assign(**{column: loans[column].mask(loans.id == 4, value)})
+    frame = to_spark(spark, table, tmp_path).fillna(float("nan"))
+    with pytest.raises(sd.DerandError, match=f'id=4: column "{column}" is {shown}'), in_our_words():
+        policy.label(frame, id="id", engine=engine).collect()
+    found = by_id(policy.label(frame, engine=engine, on_invalid="null"), "decision", "invalid_reason")
+    assert [(decision is None, reason is not None) for decision, reason in found] == [
+        (at == 4,) * 2 for at in range(9)
+    ]
+
+
+def test_scores_from_a_second_table(spark, tmp_path, loans, policy, decided):
+    data = to_spark(spark, loans.drop(columns="score"), tmp_path)
+    scores = to_spark(spark, pd.concat([loans.drop(2), loans.loc[[3]]])[["id", "sex", "score"]], tmp_path)
+    result = policy.label(data, scores=scores, id=["id", "sex"], on_invalid="null", keep=[])
+    assert result.columns == ["id", "sex", "score", "decision", "invalid_reason"]
+    assert by_id(result, "decision") == [None if at in (2, 3) else d for at, d in enumerate(decided.decision)]
+    with (
+        pytest.raises(sd.DerandError, match=r"id=[23]: column \"score\" has a count of [02]"),
+        in_our_words(),
+    ):
+        policy.label(data, scores=scores, id="id").collect()
+    with pytest.raises(sd.DerandError, match="Did you mean 'score'"):
+        policy.label(data, scores=scores, id="id", score="scor")
+
+
+@pytest.mark.parametrize("arrow", [udfs.HAS_ARROW_UDF, False], ids=["default", "pandas"])
+def test_spark_ml_vectors(spark, monkeypatch, arrow):
+    monkeypatch.setattr(udfs, "HAS_ARROW_UDF", arrow)
+    policy = plain([sd.Vector("v", bits=24, dimensions=4)], 0)
+    vectors = [
+        Vectors.dense(0, 2, 0, -1),
+        Vectors.sparse(4, {1: 2, 3: -1}),
+        None,
+        Vectors.sparse(4, {}),
+        Vectors.sparse(9, {8: 1}),
+    ]
+    scores = [
+        Vectors.dense(0.3, 0.7),
+        Vectors.sparse(2, {1: 1}),
+        Vectors.sparse(2, {0: 1}),
+        Vectors.dense(0.5, 0.5),
+        Vectors.dense(1, 0),
+    ]
+    frame = spark.createDataFrame(list(zip(range(5), vectors, scores, strict=True)), ["id", "v", "score"])
+    found = by_id(
+        policy.label(frame, on_invalid="null", details=True), "decision", "bucket", "invalid_reason"
+    )
+    local = policy.label(
+        pd.DataFrame({"v": [[0, 2.0, 0, -1]] * 2 + [None] * 2, "score": [0.7, 1, 0, 0.5]}), details=True
+    )
+    assert [row[:2] for row in found[:4]] == list(zip(local.decision, local.bucket, strict=True))
+    assert "has a length of 9; the policy needs 4" in found[4][2]
+    with pytest.raises(sd.DerandError, match='SQL cannot serve the column "v"'):
+        policy.label(frame, engine="sql")
+
+
+def test_a_stream(spark, tmp_path, loans, policy, decided):
+    loans.to_parquet(tmp_path / "rows.parquet")
+    stream = spark.readStream.schema(spark.read.parquet(str(tmp_path)).schema).parquet(
+        str(tmp_path / "*.parquet")
+    )
+    writer = (
+        policy.label(stream)
+        .writeStream.format("parquet")
+        .option("checkpointLocation", str(tmp_path / "checkpoint"))
+    )
+    writer.trigger(availableNow=True).start(str(tmp_path / "out")).awaitTermination()
+    assert by_id(spark.read.parquet(str(tmp_path / "out")), "decision") == decided.decision.tolist()

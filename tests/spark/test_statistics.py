@@ -1,0 +1,129 @@
+"""fit, audit and diff give on Spark exactly what they give in pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spark_derand as sd
+from spark_derand.api.synthetic import FEATURES
+from spark_derand.core import sampling
+from spark_derand.core.audit import pairs
+from spark_derand.spark.rows import SparkRows
+from tests.helpers import GOLDEN, golden, to_spark
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The queries that our code runs. Each reads the table once."""
+    found, collect = [], SparkRows.collect
+
+    def counted(rows, *arguments, **named):
+        found.append(rows)
+        return collect(rows, *arguments, **named)
+
+    monkeypatch.setattr(SparkRows, "collect", counted)
+    return found
+
+
+def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 2000)
+    table = pd.concat([loans, loans.loc[[0] * 150]]).assign(sex=lambda t: t.sex.mask(t.id % 100 == 1))
+    arguments = {
+        "features": FEATURES,
+        "groups": "sex",
+        "outcome": "repaid",
+        "seed": 3,
+        "draws": 64,
+        "tolerance": 0.03,
+    }
+    expected = sd.fit(table, **arguments)
+    assert expected.certificate.sampled_rows < 3000
+    assert sd.fit(to_spark(spark, table, tmp_path).repartition(3), **arguments) == expected
+    assert len(passes) == 2
+
+
+def test_fit_and_audit_on_every_kind(spark):
+    frame, table = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet")), golden("arrays")[1]
+    arguments = {
+        "features": ["embedding", "tags", "codes", "price", "clock", "flag", "job"],
+        "groups": "group",
+        "seed": 0,
+        "draws": 32,
+    }
+    policy = sd.fit(table, **arguments)
+    assert sd.fit(frame, **arguments) == policy
+    found = [sd.audit(policy.label(t), policy, id="id", radius=0.9).to_dict() for t in (frame, table)]
+    assert found[0] == found[1]
+
+
+def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy):
+    data, scores = (
+        to_spark(spark, t, tmp_path) for t in (loans.drop(columns="score"), loans[["id", "score"]])
+    )
+    assert sd.fit(data, "score", FEATURES, "sex", "repaid", seed=1, scores=scores, id="id") == policy
+
+
+@pytest.mark.parametrize(
+    ("most_rows", "count"),
+    [(10**6, 3), (2000, 3), (2000, 4)],
+    ids=["whole", "rows sampled", "buckets sampled"],
+)
+def test_audit(spark, tmp_path, policy, decided, monkeypatch, passes, most_rows, count):
+    monkeypatch.setattr(pairs, "MOST_ROWS", most_rows)
+    settings = {"id": "id", "show_values": True, "radius": 0.05 if count == 4 else 0.5}
+    found = sd.audit(to_spark(spark, decided, tmp_path).repartition(3), policy, **settings)
+    assert len(passes) == count
+    assert found.to_dict() == sd.audit(decided, policy, **settings).to_dict()
+
+
+def test_audit_of_flawed_and_empty_tables(spark, tmp_path, policy, decided):
+    def audit(table):
+        return sd.audit(to_spark(spark, table, tmp_path), policy, id="id")
+
+    assert (
+        "Among them: 17."
+        in audit(decided.assign(decision=decided.decision ^ (decided.id == 17))).gates["replay"].detail
+    )
+    assert sd.audit(to_spark(spark, decided, tmp_path).limit(0), policy, id="id").verdict == "inconclusive"
+    with pytest.raises(sd.DerandError, match="more than once, such as 7"):
+        audit(decided.assign(id=decided.id.replace(8, 7)))
+    with pytest.raises(sd.DerandError, match=r'^Invalid row id=9: column "score" is 7.0'):
+        audit(decided.assign(score=decided.score.mask(decided.id == 9, 7)))
+
+
+@pytest.mark.parametrize("with_policy", [True, False])
+def test_diff(spark, tmp_path, loans, policy, with_policy):
+    changed = loans.iloc[5:].assign(score=loans.score**1.2, age=loans.age + 5 * (loans.id % 2))
+    local, remote = (
+        sd.diff(
+            *(policy.label(convert(t)) for t in (loans, changed)),
+            id="id",
+            groups="sex",
+            policy=policy if with_policy else None,
+        )
+        for convert in (lambda t: t, lambda t: to_spark(spark, t, tmp_path))
+    )
+    assert remote.to_dict() == local.to_dict() and local.flipped > 0
+
+
+def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.classification import LogisticRegression
+    from pyspark.ml.feature import VectorAssembler
+
+    from spark_derand.ml import Derandomizer
+
+    frame, features = to_spark(spark, loans.head(1000), tmp_path), ["age", sd.Number("debt_ratio", width=0.2)]
+    stages = [
+        VectorAssembler(inputCols=["age", "debt_ratio"], outputCol="features"),
+        LogisticRegression(labelCol="repaid", maxIter=3),
+        Derandomizer(features=features, groups=["sex"], seed=2**70),
+    ]
+    Pipeline(stages=stages).save(str(tmp_path / "pipeline"))
+    model = Pipeline.load(str(tmp_path / "pipeline")).fit(frame)
+    model.save(str(tmp_path / "model"))
+    rows = PipelineModel.load(str(tmp_path / "model")).transform(frame).collect()
+    policy = model.stages[-1].policy
+    assert policy.definition.seed == str(2**70) and policy.features[1].width == 0.2
+    assert [row.decision for row in rows[:200]] == [policy.decide(row) for row in rows[:200]]
+    assert np.mean([row.decision - row.probability[1] for row in rows]) == pytest.approx(0, abs=0.04)
