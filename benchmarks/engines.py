@@ -51,7 +51,7 @@ def idle_udf(frame, features):
         return pd.Series(0, index=columns[0].index)
 
     udf = F.arrow_udf(on_arrow, "long") if udfs.HAS_ARROW_UDF else F.pandas_udf(on_pandas, "long")
-    return drained(lambda: frame.select(udf(*features)))
+    return drained(lambda: frame.select(F.col("score") >= udf(*features)))
 
 
 def as_pandas_udf(make):

@@ -46,7 +46,7 @@ class Policy:
     @property
     def tradeoff(self) -> pd.DataFrame:
         """Group error against needless splits: the widths that `fit` tried, and the simpler ways to decide."""
-        options = (*self.certificate.tried, *self.certificate.alternatives) if self.certificate else ()
+        options = self.certificate.options if self.certificate else ()
         return pd.DataFrame(msgspec.to_builtins(list(options)))
 
     @cached_property

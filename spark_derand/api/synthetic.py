@@ -18,7 +18,10 @@ def synthetic_applications(rows: int, seed: int = 0) -> pd.DataFrame:
     merit = (
         0.9 * (np.log(income) - 10.6) - 3.5 * (debt_ratio - 0.3) + 0.05 * years + 0.3 * (housing != "rent")
     )
-    level = merit - pd.Series(merit).groupby(sex).transform("mean").to_numpy() + 0.6
+    chance = 1 / (1 + np.exp(-merit - 0.3))
+    # Equal means but unequal spreads, so that a cut at 0.5 would favour one sex.
+    centred = chance - pd.Series(chance).groupby(sex).transform("mean").to_numpy()
+    score = np.clip(0.6 + centred * np.where(sex == "male", 1, 0.5), 0.01, 0.99)
     return pd.DataFrame(
         {
             "id": np.arange(rows),
@@ -29,7 +32,7 @@ def synthetic_applications(rows: int, seed: int = 0) -> pd.DataFrame:
             "years_employed": years.astype(int),
             "housing": housing,
             "purpose": random.choice(["car", "home", "education", "other"], rows, p=[0.4, 0.3, 0.1, 0.2]),
-            "score": (1 / (1 + np.exp(-level))).round(4),
-            "repaid": (random.random(rows) < 1 / (1 + np.exp(-merit))).astype(int),
+            "score": score.round(4),
+            "repaid": (random.random(rows) < chance).astype(int),
         }
     )

@@ -90,10 +90,15 @@ class ArrayOps:
     def mod(self, value: Value) -> Value:
         return value - value // PRIME * PRIME  # NumPy divides by a constant much faster than it takes `%`.
 
-    def block(self, value: Value) -> Value:
+    fold = mod
+
+    def reaches(self, value: np.ndarray, bar: np.ndarray) -> np.ndarray:
+        return self.count(value >= bar)
+
+    def share(self, value: Value) -> Value:
         return value
 
-    share = block
+    blocks = share
 
     def count(self, holds: np.ndarray) -> np.ndarray:
         return holds.astype(np.int32)

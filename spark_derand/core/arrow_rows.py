@@ -125,6 +125,9 @@ class ArrowRows(Rows):
         right = other.collect({**other.id_keys(ids), **theirs})
         return ArrowRows(self.collect({**keys, **ours}).join(right, list(keys), join_type="full outer"))
 
+    def count(self) -> int:
+        return self.size
+
     def vector_size(self, name: str) -> int:
         present = pc.drop_null(self.value(name, "vector", "array"))
         return int(Vectors.of(present[:1]).sizes[0]) if len(present) else 0

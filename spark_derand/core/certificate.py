@@ -25,8 +25,8 @@ class Option(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     draws: int
     passed: bool
     plain_sd: float | None  # The worst cell's.
-    plain_error: float  # The worst cell's on held-out rows: root mean square over plain draws.
-    error: float  # The worst cell's on held-out rows, for the best draw.
+    plain_error: float  # The worst cell's on the whole sample: root mean square over plain draws.
+    error: float  # The same for the best draw, which was chosen on most of those rows.
     pairs_split: float | None  # The share of close pairs in different buckets.
     needless_splits: float | None  # Their disagreement beyond what one shared threshold gives.
 
@@ -38,5 +38,10 @@ class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     close_pairs: int
     chosen: Option
     tried: tuple[Option, ...]
+    finer: tuple[Option, ...]  # Some rungs below the chosen one, for comparison only.
     alternatives: tuple[Option, ...]
     cells: tuple[CellFigures, ...]
+
+    @property
+    def options(self) -> tuple[Option, ...]:
+        return (*self.tried, *self.finer, *self.alternatives)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from spark_derand.core.array_ops import xxhash64
+from spark_derand.core.array_ops import ArrayOps, xxhash64
 from spark_derand.core.cells import cell_name
 from spark_derand.core.certificate import Certificate, Option
 from spark_derand.core.features import Exact, Feature
@@ -84,6 +84,7 @@ def certify(
                 close_pairs=len(pairs[0]),
                 chosen=option,
                 tried=tuple(tried),
+                finer=_finer(judge, at_width, rung) if rung and len(rungs) > 1 else (),
                 alternatives=_alternatives(judge, features, draws) if is_lsh else (),
                 cells=trial.cell_figures(draw),
             )
@@ -99,6 +100,17 @@ def _rungs(at_width: AtWidth) -> list[float | None]:
     return [*reversed(distinct.values())]
 
 
+def _finer(judge: Judge, at_width: AtWidth, width: float) -> tuple[Option, ...]:
+    columns, size = judge.sample.columns, len(judge.sample.score)
+    return tuple(
+        # So fine a grid may put an outlier out of range, which is no fault of the policy.
+        Trial(judge, Lsh(at_width(finer), judge.seed).buckets(columns, size, ArrayOps({}))).option(
+            "lsh", finer, PLAIN_DRAWS
+        )
+        for finer in (width / 2, width / 4, width / 8)
+    )
+
+
 def _alternatives(judge: Judge, features: tuple[Feature, ...], draws: int) -> tuple[Option, ...]:
     sample, size = judge.sample, len(judge.sample.score)
     digests = [
@@ -107,17 +119,17 @@ def _alternatives(judge: Judge, features: tuple[Feature, ...], draws: int) -> tu
     ]
     exact = Lsh(tuple(Exact(feature.name, key=feature.key) for feature in features), judge.seed)
     cut = sample.score >= 0.5
-    cut_error, no_splits = figure(judge.worst_held_out(cut)), 0.0 if len(judge.pairs[0]) else None
+    cut_error, no_splits = figure(judge.worst_error(cut)), 0.0 if len(judge.pairs[0]) else None
     cut_passes = judge.passes(judge.choice.errors(cut))
 
     # Copies of a row get coins of their own, which no bucket of distinct rows can show: so, the normal law.
     coins = Trial(judge, xxhash64(np.arange(size)) % PRIME).splits
     normal = Stream(judge.seed).gaussians("coins", PLAIN_DRAWS * 8, len(sample.starts)) / GAUSSIAN_SCALE
-    held = judge.held_out
+    whole = judge.whole
     by_stratum = np.sqrt(
-        np.add.reduceat(held.mass * sample.weight * sample.score * (1 - sample.score), sample.starts)
+        np.add.reduceat(whole.mass * sample.weight * sample.score * (1 - sample.score), sample.starts)
     )
-    worst = [np.abs(sample.cells.total(by_stratum * z) / held.total).max() for z in normal]
+    worst = [np.abs(sample.cells.total(by_stratum * z) / whole.total).max() for z in normal]
     coin_error = figure(np.sqrt(np.mean(np.square(worst))))
     return (
         Option(CUT, None, 0, cut_passes, None, cut_error, cut_error, no_splits, no_splits),

@@ -22,10 +22,10 @@ def offset(seed: str, draw: int) -> int:
 
 def sum_terms(ops: Ops, terms: Sequence[Value]) -> Value:
     """The sum of coefficient times cell, modulo the prime. It names the bucket."""
-    if len(terms) <= TERMS_IN_BLOCK:
-        return ops.mod(sum(terms[1:], terms[0]))
-    starts = range(0, len(terms), TERMS_IN_BLOCK)
-    return sum_terms(ops, [ops.block(sum_terms(ops, terms[at : at + TERMS_IN_BLOCK])) for at in starts])
+    if len(terms) > TERMS_IN_BLOCK:
+        starts = range(0, len(terms), TERMS_IN_BLOCK)
+        terms = ops.blocks([ops.fold(sum(terms[at + 1 : at + TERMS_IN_BLOCK], terms[at])) for at in starts])
+    return ops.mod(sum(terms[1:], terms[0]))
 
 
 def threshold(ops: Ops, bucket: Value, constant: Value) -> Value:
@@ -34,9 +34,9 @@ def threshold(ops: Ops, bucket: Value, constant: Value) -> Value:
     The fifth power is a bijection modulo the prime, so it keeps pairwise independence. Without it,
     neighbouring cells would get thresholds in arithmetic progression.
     """
-    x = ops.share(ops.mod(bucket + constant))
-    square = ops.mod(x * x)
-    return (ops.mod(ops.mod(square * square) * x) + 1) / float(PRIME)
+    x = ops.share(ops.fold(bucket + constant))
+    square = ops.fold(x * x)
+    return (ops.fold(ops.fold(square * square) * x) + 1) / float(PRIME)
 
 
 def checked_score(ops: Ops, score: Value, column: str) -> Value:
@@ -45,15 +45,15 @@ def checked_score(ops: Ops, score: Value, column: str) -> Value:
 
 
 def decision(ops: Ops, score: Value, cut: Value) -> Value:
-    return ops.count(score >= cut)
+    return ops.reaches(score, cut)
 
 
 def combine(ops: Ops, words: Sequence[Value]) -> Value:
     """One 64-bit digest of any number of words."""
-    if len(words) <= 2 * TERMS_IN_BLOCK:
-        return ops.hash(*words)
-    starts = range(0, len(words), 2 * TERMS_IN_BLOCK)
-    return combine(ops, [ops.block(ops.hash(*words[at : at + 2 * TERMS_IN_BLOCK])) for at in starts])
+    if len(words) > TERMS_IN_BLOCK:
+        starts = range(0, len(words), TERMS_IN_BLOCK)
+        words = ops.blocks([ops.hash(*words[at : at + TERMS_IN_BLOCK]) for at in starts])
+    return ops.hash(*words)
 
 
 def uniform(ops: Ops, word: Value, salt: int) -> Value:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from spark_derand.core.cells import row_names
 from spark_derand.core.ops import Value
 from spark_derand.core.rows import Rows
 from spark_derand.errors import InvalidRowError, SettingsError
 
 _SHOWN = 5
+_MOST_IN_MEMORY = 20_000_000  # At 8 bytes each.
 
 
 def lacks_id(rows: Rows, ids: Sequence[str]) -> Value:
@@ -20,6 +23,12 @@ def count_unique(rows: Rows, ids: Sequence[str]) -> int:
     """The number of rows, from one pass over the ids alone. Raises if an id is missing or repeated."""
     if not ids:
         raise SettingsError("Give `id`: the column or columns that name a row.")
+    if (size := rows.count()) <= _MOST_IN_MEMORY:
+        # Sorting digests here is five times as fast as a shuffle. Only a suspicion needs the exact check.
+        digest = rows.ops.where(lacks_id(rows, ids) == 1, 0, rows.digest(ids))
+        digests = np.sort(rows.collect({"digest": digest})["digest"].to_numpy())
+        if digests.all() and (digests[1:] != digests[:-1]).all():
+            return size
     by_id = rows.group({f"id{at}": rows.raw(name) for at, name in enumerate(ids)}, mostly_distinct=True)
     names = by_id.columns[: len(ids)]
     missing = lacks_id(by_id, names)

@@ -55,8 +55,14 @@ class Ops(Protocol):
     def mod(self, value: Value) -> Value:
         """The remainder by `PRIME`, never negative."""
 
-    def block(self, value: Value) -> Value:
-        """The value. Marks a part of a long expression that should be compiled apart."""
+    def fold(self, value: Value) -> Value:
+        """A cheaper `mod`, which may be negative if the value is."""
+
+    def reaches(self, value: Value, bar: Value) -> Value:
+        """1 where value >= bar, else 0."""
+
+    def blocks(self, values: list[Value]) -> list[Value]:
+        """The values. Marks them as the parts of one long expression, to be compiled apart."""
 
     def share(self, value: Value) -> Value:
         """The value. Marks that it is used several times, and should be computed once."""

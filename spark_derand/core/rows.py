@@ -61,6 +61,10 @@ class Rows(ABC):
         """Bring these values, or else all columns, to this process. On Spark each call is one pass."""
 
     @abstractmethod
+    def count(self) -> int:
+        """Delta and Parquet answer from their metadata."""
+
+    @abstractmethod
     def vector_size(self, name: str) -> int:
         """The length of some vector in the column; 0 if there is none."""
 

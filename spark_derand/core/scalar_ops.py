@@ -41,10 +41,15 @@ class ScalarOps:
     def mod(self, value: int) -> int:
         return value % PRIME
 
-    def block(self, value: Value) -> Value:
+    fold = mod
+
+    def reaches(self, value: float, bar: float) -> int:
+        return int(value >= bar)
+
+    def share(self, value: Value) -> Value:
         return value
 
-    share = block
+    blocks = share
 
     def count(self, holds: bool) -> int:
         return int(holds)

@@ -11,7 +11,7 @@ from spark_derand.errors import SchemaError, SettingsError
 
 # Our message sits between these, so that it can be lifted out of a JVM exception.
 ERROR_OPEN, ERROR_CLOSE = "[spark_derand] ", " [/spark_derand]"
-_REASONS_IN_BLOCK = 12
+_REASONS_IN_BLOCK = 8
 
 
 def quote(name: str) -> str:
@@ -133,7 +133,7 @@ class SqlOps:
         none = Sql("CAST(NULL AS STRING)")
         starts = range(0, len(self._reasons), _REASONS_IN_BLOCK)
         blocks = [call("least", none, *self._reasons[at : at + _REASONS_IN_BLOCK]) for at in starts]
-        return call("least", none, none, *(map(self.block, blocks) if len(blocks) > 1 else blocks))
+        return call("least", none, none, *(self.blocks(blocks) if len(blocks) > 1 else blocks))
 
     def require(self, holds: Sql, value: Sql, complaint: Complaint) -> Sql:
         shown = f"IF({self.is_missing(value)}, 'null or NaN', string({value}))"
@@ -159,10 +159,23 @@ class SqlOps:
     def mod(self, value: Value) -> Sql:
         return call("pmod", value, PRIME)
 
-    def block(self, value: Sql) -> Sql:
+    def fold(self, value: Value) -> Sql:
+        return call("mod", value, PRIME)
+
+    def reaches(self, value: Sql, bar: Sql) -> Sql:
+        # The sign of a difference is exact. Spark compares doubles with a branch, which no CPU can predict here.
+        return self.count(call("floor", value - bar) >= 0)
+
+    def blocks(self, values: Sequence[Sql]) -> list[Sql]:
+        if not self.wide:
+            return list(values)
         # The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
         # Spark gives a method of its own to any expression that occurs twice, and still computes it once.
-        return call("least", value, value) if self.wide else value
+        first, *rest = (call("least", value, value) for value in values)
+        # Spark remembers "result = expression", and copies that fact for every subset of the columns that a later
+        # select renames, until the driver runs out of memory. It forgets a fact about a column that is dropped.
+        anchor = self.share(first)
+        return [call("least", anchor, anchor) if self.staged else first, *rest]
 
     def share(self, value: Sql) -> Sql:
         return self.step(value) if self.staged else value

@@ -19,7 +19,7 @@ _COIN_MISSES = 2.0  # The cells' limits are so tight that independent coins woul
 
 
 class Part:
-    """The rows that choose the draw, or the rows kept out of the choice."""
+    """The rows that choose the draw, those kept out of the choice, or both."""
 
     def __init__(self, sample: Sample, copies: np.ndarray) -> None:
         self.sample, self.mass = sample, copies * sample.weight
@@ -39,6 +39,7 @@ class Judge:
         self.sample, self.pairs, self.seed = sample, pairs, seed
         self.choice = Part(sample, sample.copies - sample.held_copies)
         self.held_out = Part(sample, sample.held_copies)
+        self.whole = Part(sample, sample.copies)
         self.noise = np.sqrt(self.choice.variance)
         self.allowed = np.maximum(
             max(tolerance, 1e-9), coin_noise(self.choice.variance, self.choice.rows, _COIN_MISSES)
@@ -58,8 +59,8 @@ class Judge:
         """The cells' mean squared error, in units of what each is allowed."""
         return float(np.mean((errors / self.allowed) ** 2))
 
-    def worst_held_out(self, decisions: np.ndarray) -> float:
-        return float(np.abs(self.held_out.errors(decisions)).max())
+    def worst_error(self, decisions: np.ndarray) -> float:
+        return float(np.abs(self.whole.errors(decisions)).max())
 
 
 class Trial:
@@ -122,7 +123,7 @@ class Trial:
 
     def option(self, method: str, width: float | None, draws: int) -> Option:
         best, judge = self.best(draws), self.judge
-        plain = [judge.worst_held_out(self.decisions(draw)) for draw in range(PLAIN_DRAWS // 2)]
+        plain = [judge.worst_error(self.decisions(draw)) for draw in range(PLAIN_DRAWS // 2)]
         return Option(
             method=method,
             width=width,
@@ -130,14 +131,14 @@ class Trial:
             passed=judge.passes(self.errors[best]),
             plain_sd=figure(self.plain_sd.max()),
             plain_error=figure(np.sqrt(np.mean(np.square(plain)))),
-            error=figure(judge.worst_held_out(self.decisions(best))),
+            error=figure(judge.worst_error(self.decisions(best))),
             pairs_split=self.splits[0],
             needless_splits=self.splits[1],
         )
 
     def cell_figures(self, draw: int) -> tuple[CellFigures, ...]:
         judge, sample, plain_sd = self.judge, self.judge.sample, self.plain_sd
-        whole, held = Part(sample, sample.copies), judge.held_out
+        whole, held = judge.whole, judge.held_out
         held_errors = held.errors(self.decisions(draw))
         return tuple(
             CellFigures(

@@ -136,7 +136,9 @@ def alternatives(table: pd.DataFrame) -> Figure:
     titles = {column: title for column, title in titles.items() if table[column].notna().any()}
     figure = _figure(2.1)
     for axes, (column, title) in zip(
-        figure.subplots(1, len(titles), sharey=True, squeeze=False)[0], titles.items(), strict=True
+        figure.subplots(1, len(titles), sharex=True, sharey=True, squeeze=False)[0],
+        titles.items(),
+        strict=True,
     ):
         bars = axes.barh(
             table["method"].tolist(),
@@ -145,7 +147,9 @@ def alternatives(table: pd.DataFrame) -> Figure:
             color=[QUIET, OURS, "#8a5fb0", COINS],
         )
         axes.bar_label(bars, fmt="%.1f", padding=3)
-        axes.set(xlabel="points", xlim=(0, 125 * max(table[column].max(), 0.01)), ylim=(3.5, -0.5))
+        axes.set(
+            xlabel="points", xlim=(0, 125 * max(table[list(titles)].max().max(), 0.01)), ylim=(3.5, -0.5)
+        )
         axes.set_title(title, fontsize=10)
     return figure
 
@@ -160,7 +164,7 @@ def _methods(axes: Any, points: Mapping[str, tuple[float, float]]) -> None:
 @as_svg
 def tradeoff(certificate: Certificate) -> Figure:
     figure = _figure(3.8)
-    axes, rungs = figure.subplots(), certificate.tried
+    axes, rungs = figure.subplots(), (*certificate.tried, *certificate.finer)
     x = [100 * (rung.needless_splits or 0) for rung in rungs]
     axes.plot(x, [100 * rung.plain_error for rung in rungs], ".:", color=QUIET, label="ladder, plain draw")
     axes.plot(x, [100 * rung.error for rung in rungs], ".-", color=OURS, label="ladder, best draw")
@@ -177,7 +181,7 @@ def tradeoff(certificate: Certificate) -> Figure:
         option.method: option for option in certificate.alternatives
     }
     _methods(axes, {name: (100 * (o.needless_splits or 0), 100 * o.error) for name, o in options.items()})
-    axes.set(xlabel="Close pairs split needlessly, %", ylabel="Worst cell's error on held-out rows, points")
+    axes.set(xlabel="Close pairs split needlessly, %", ylabel="Worst cell's error, points")
     return figure
 
 

@@ -52,7 +52,7 @@ def policy_text(policy: Definition) -> str:
         _wrapped(
             f"On rows kept out of the choice, the worst of {len(certificate.cells)} cells is {cell_name(worst.attribute, worst.group, worst.outcome)}: "
             f"{points(abs(worst.held_out_error or 0))} points from its mean score, where independent coins have a "
-            f"standard deviation of {points(worst.held_out_noise)}. Errors below are the worst cell's, in points."
+            f"standard deviation of {points(worst.held_out_noise)}. {words.TRADEOFF_NOTE}"
         ),
         textwrap.indent(words.tradeoff_rows(certificate).to_string(index=False), "  "),
         _wrapped(words.simpler_choice(certificate)),

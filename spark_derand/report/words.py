@@ -18,6 +18,9 @@ CAUSES = {
     "policy": "the policy changed",
     "unknown": "unknown (give the earlier policy, or label with details)",
 }
+TRADEOFF_NOTE = (
+    "Errors below are the worst cell's, in points, on all sampled rows, which flatters a best draw."
+)
 _FAULTS = {
     "replay": "some stored decisions are not what the policy gives",
     "rates": "a group's rate strayed from what the model intended",
@@ -87,5 +90,5 @@ def tradeoff_rows(certificate: Certificate) -> pd.DataFrame:
             "pairs split": share(o.pairs_split),
             "needless splits": share(o.needless_splits),
         }
-        for o in (*certificate.tried, *certificate.alternatives)
+        for o in certificate.options
     )

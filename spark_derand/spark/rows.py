@@ -20,6 +20,7 @@ from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, quote
 from spark_derand.core.warehouse import require_scalars
 from spark_derand.spark import udfs
 from spark_derand.spark.collecting import to_arrow
+from spark_derand.spark.failures import in_our_words
 
 
 def kind_of(stored: T.DataType) -> str:
@@ -199,6 +200,10 @@ class SparkRows(Rows):
             for side, values in ((self, ours), (other, theirs))
         )
         return SparkRows(left.join(right, left.columns[: len(ids)], "full"))
+
+    def count(self) -> int:
+        with in_our_words():
+            return self.frame.count()
 
     def vector_size(self, name: str) -> int:
         vector = self.value(name, "vector", "array")

@@ -127,3 +127,16 @@ def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
     assert policy.definition.seed == str(2**70) and policy.features[1].width == 0.2
     assert [row.decision for row in rows[:200]] == [policy.decide(row) for row in rows[:200]]
     assert np.mean([row.decision - row.probability[1] for row in rows]) == pytest.approx(0, abs=0.04)
+
+
+def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path):
+    """Without care, Spark's optimizer needs memory that is exponential in the number of features."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 30))).add_prefix("x")
+    features, table = list(table), table.assign(id=range(50), score=0.5)
+    frame = to_spark(spark, table, tmp_path)
+    policy = sd.fit(frame, "score", features, draws=1, seed=0)
+    for settings in ({}, {"details": True, "on_invalid": "null"}):
+        decided = policy.label(frame, **settings)
+        renamed = decided.toDF(*(f"old_{name}" for name in decided.columns))
+        assert len(renamed.join(frame, renamed.old_id == frame.id).collect()) == 50
+    assert sd.audit(policy.label(frame), policy, id="id").gates["replay"].status == "passed"

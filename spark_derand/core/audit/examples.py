@@ -10,7 +10,7 @@ from spark_derand.core.audit.estimates import Band
 from spark_derand.core.cells import group_label, row_names
 from spark_derand.core.features import Feature
 
-MOST_EXAMPLES = 15
+MOST_EXAMPLES = 10
 _COLUMNS = "id other_id distance score other_score decision other_decision groups other_groups differs_in"
 
 
