@@ -20,9 +20,7 @@ def drained(make):
 def hashed_and_compared(frame, tables_count):
     """What a user must add to MLlib's buckets to get a decision."""
     cells = [vector_to_array(F.col("hashes")[at])[0] for at in range(tables_count)]
-    return frame.select(
-        (F.col("score") >= F.pmod(F.xxhash64(*cells), F.lit(2**31)) / 2**31).alias("decision")
-    )
+    return frame.select((F.col("score") >= F.pmod(F.xxhash64(*cells), F.lit(2**31)) / 2**31).alias("decision"))
 
 
 def mllib_projections(frame, count):
@@ -35,10 +33,7 @@ def mllib_projections(frame, count):
 def mllib_scalars(frame, features):
     numeric = frame.select(
         "score",
-        *(
-            F.col(n) if kind == "double" else (F.hash(n) % 8).alias(n)
-            for n, kind in frame.select(features).dtypes
-        ),
+        *(F.col(n) if kind == "double" else (F.hash(n) % 8).alias(n) for n, kind in frame.select(features).dtypes),
     )
     return mllib_projections(VectorAssembler(inputCols=features, outputCol="vector").transform(numeric), 16)
 
@@ -81,11 +76,7 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
     }
     race(f"{title}, {rows:,} rows", contenders, repeats=4)
     if peers:
-        race(
-            "  against MLlib",
-            {"label alone": contenders["label alone"], "MLlib": mllib_scalars(frame, features)},
-            1,
-        )
+        race("  against MLlib", {"label alone": contenders["label alone"], "MLlib": mllib_scalars(frame, features)}, 1)
     if peers and columns == 16:
         with peak_memory("  Python worker", "pyspark.daemon"):
             race(
@@ -117,9 +108,7 @@ def shapes(spark, folder, quick):
 
 def arrays(spark, folder, quick):
     rows = 100_000 if quick else 10**6
-    for dimensions, size in (
-        ((128, rows),) if quick else ((128, rows), (768, 100_000), (1536, 50_000), (4096, 20_000))
-    ):
+    for dimensions, size in ((128, rows),) if quick else ((128, rows), (768, 100_000), (1536, 50_000), (4096, 20_000)):
         _embeddings(spark, folder, dimensions, size)
 
     frame = tables.saved(spark, folder / "sets", tables.token_sets, rows)
@@ -134,15 +123,8 @@ def arrays(spark, folder, quick):
         "MLlib": drained(lambda: hashed_and_compared(minhash.transform(sparse), 16)),
     }
     race(f"sets of 30 tokens, 16 hashes, {rows:,} rows", contenders, 2)
-    contenders = {
-        "ours": drained(lambda: simhash.label(sparse, keep=[])),
-        "making them": drained(lambda: sparse),
-    }
-    race(
-        f"sparse vectors of 2^18, 64 bits, {rows:,} rows",
-        contenders | {"MLlib": mllib_projections(sparse, 64)},
-        1,
-    )
+    contenders = {"ours": drained(lambda: simhash.label(sparse, keep=[])), "making them": drained(lambda: sparse)}
+    race(f"sparse vectors of 2^18, 64 bits, {rows:,} rows", contenders | {"MLlib": mllib_projections(sparse, 64)}, 1)
 
 
 def _embeddings(spark, folder, dimensions, rows):

@@ -39,12 +39,11 @@ def whole_tables(policy, size):
     table = tables.scalars(size)
     frame, decided = table.to_pandas(), policy.label(table)
     some = list(frame[[*FEATURES, "score"]].head(100_000).itertuples(index=False, name=None))
-    label = race(
-        f"label, {size:,} rows", {"Arrow": lambda: policy.label(table), "pandas": lambda: policy.label(frame)}
-    )
+    label = race(f"label, {size:,} rows", {"Arrow": lambda: policy.label(table), "pandas": lambda: policy.label(frame)})
     md5 = race("  an MD5 loop, a row", {"MD5": lambda: list(map(md5_decision, some))}, per=len(some))
     print(
-        f"  Arrow: {size / label['Arrow'] / 1e6:.1f}M rows a second, {md5['MD5'] * size / label['Arrow']:.0f}x the MD5 loop"
+        f"  Arrow: {size / label['Arrow'] / 1e6:.1f}M rows a second, "
+        f"{md5['MD5'] * size / label['Arrow']:.0f}x the MD5 loop"
     )
     race(
         f"Arrow, {size:,} rows",
@@ -68,9 +67,7 @@ def shapes(size):
         shape: labelling(tables.scalars(size, shape=shape)) for shape in tables.SHAPES
     }
     contenders |= {scheme: labelling(plain, scheme=scheme) for scheme in ("pairwise", "threshold")}
-    contenders["500 columns, as many values"] = labelling(
-        tables.scalars(size * 16 // 500, 500), tables.names(500)
-    )
+    contenders["500 columns, as many values"] = labelling(tables.scalars(size * 16 // 500, 500), tables.names(500))
     vectors = tables.embeddings(size, 128)
     contenders["SimHash 128 x 64"] = labelling(vectors, [sd.Vector("v", bits=64)])
     contenders["Euclidean 128 x 8"] = labelling(vectors, [sd.Vector("v", metric="euclidean")])
@@ -80,10 +77,7 @@ def shapes(size):
     encoded = [[token.encode() for token in tokens] for tokens in sets["v"].to_pylist()]
     race(
         "MinHash, 50,000 sets of 30, 16 hashes",
-        {
-            "ours": labelling(sets, [sd.Set("v", hashes=16)]),
-            "datasketch": lambda: MinHash.bulk(encoded, num_perm=16),
-        },
+        {"ours": labelling(sets, [sd.Set("v", hashes=16)]), "datasketch": lambda: MinHash.bulk(encoded, num_perm=16)},
     )
 
 
@@ -100,8 +94,7 @@ def run(quick, folder):
             "default fit on adult, pandas, mean of 8 seeds",
             {
                 "fit": lambda: [
-                    sd.fit(adult, "score_lr", features, "group", "outcome", seed=next(seeds))
-                    for _ in range(8)
+                    sd.fit(adult, "score_lr", features, "group", "outcome", seed=next(seeds)) for _ in range(8)
                 ]
             },
             1,

@@ -27,9 +27,7 @@ def command(line):
 
 def at_size(spark, folder, rows, repeats):
     source, policy, out, copy = (f"{folder}/{name}{rows}" for name in ("in", "policy", "out", "copy"))
-    frame = tables.saved(
-        spark, folder / f"parquet{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows
-    )
+    frame = tables.saved(spark, folder / f"parquet{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows)
     frame.write.format("delta").save(source)
     table, common = spark.read.format("delta").load(source), f"--policy {policy} --id id"
     fit = command(
@@ -50,7 +48,10 @@ def whole_jobs(spark, folder, quick):
     for rows in (1000, 300_000) if quick else (1000, 10**6, 10**7):
         at_size(spark, folder, rows, 1 if quick else 2)
     if not quick:
-        line = f"label --input {folder}/in1000 --policy {folder}/policy1000 --id id --output {folder}/cold --mode overwrite"
+        line = (
+            f"label --input {folder}/in1000 --policy {folder}/policy1000 --id id --output {folder}/cold "
+            "--mode overwrite"
+        )
         bare = "from spark_derand.spark.session import local_builder as b; b().getOrCreate().read.format('delta')"
         bare += f".load('{folder}/in1000').write.format('delta').mode('overwrite').save('{folder}/cold_copy')"
         race(
@@ -76,10 +77,7 @@ def pair_join(spark, folder, quick):
     policy.label(adult).to_parquet(folder / "adult.parquet")
     frame = spark.read.parquet(str(folder / "adult.parquet"))
     vectors = (
-        VectorAssembler(inputCols=columns, outputCol="vector")
-        .transform(frame)
-        .select("id", "vector")
-        .repartition(2)
+        VectorAssembler(inputCols=columns, outputCol="vector").transform(frame).select("id", "vector").repartition(2)
     )
     model = BucketedRandomProjectionLSH(
         inputCol="vector", outputCol="hashes", bucketLength=0.3, numHashTables=2, seed=0
@@ -94,10 +92,7 @@ def pair_join(spark, folder, quick):
 def over_connect(spark, folder, quick):
     for rows in (1000,) if quick else (1000, 10**6):
         _connect_race(
-            tables.saved(
-                spark, folder / f"t{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows
-            ),
-            rows,
+            tables.saved(spark, folder / f"t{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows), rows
         )
 
 

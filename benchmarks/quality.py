@@ -48,9 +48,7 @@ def with_scores(table, features):
             LogisticRegression(C=0.1, max_iter=500).fit(x[train], table.outcome[train]).predict_proba(x)[:, 1]
         )
     again = np.random.default_rng(1).choice(train, len(train))
-    table["retrained"] = (
-        LogisticRegression(max_iter=500).fit(x[again], table.outcome[again]).predict_proba(x)[:, 1]
-    )
+    table["retrained"] = LogisticRegression(max_iter=500).fit(x[again], table.outcome[again]).predict_proba(x)[:, 1]
     boosted = HistGradientBoostingClassifier(max_iter=40, max_depth=3, random_state=0)
     table["replaced"] = boosted.fit(x[train], table.outcome[train]).predict_proba(x)[:, 1]
     return table, features
@@ -63,10 +61,7 @@ def shared_tables():
         yield name, *with_scores(table.to_pandas(), features)
     bank = pd.read_csv(DATA / "bank.csv", sep=";")
     bank = bank.assign(group=bank.marital == "married", outcome=(bank.y == "yes").astype(int))
-    yield (
-        "bank",
-        *with_scores(bank, [name for name in bank if name not in ("marital", "y", "group", "outcome")]),
-    )
+    yield ("bank", *with_scores(bank, [name for name in bank if name not in ("marital", "y", "group", "outcome")]))
 
 
 def untuned_tables():
@@ -182,18 +177,13 @@ def main():
     shared = list(shared_tables()) if DATA.exists() else []
     for title, tables in (("../shared/data", shared), ("Untuned tables", list(untuned_tables()))):
         found = [
-            row
-            for table in tables
-            for row in measure(*table, ("score_lr", "score_eg", "score_to"), seeds, METHODS)
+            row for table in tables for row in measure(*table, ("score_lr", "score_eg", "score_to"), seeds, METHODS)
         ]
         if not found:
             continue
         results = pd.DataFrame(found)
         print(f"\n{title}\n{results.round(4).to_string(index=False)}")
-        print(
-            results.groupby(["score", "method"]).mean(numeric_only=True).filter(like=" x").round(3),
-            flush=True,
-        )
+        print(results.groupby(["score", "method"]).mean(numeric_only=True).filter(like=" x").round(3), flush=True)
         if options.chart and tables is shared:
             chart(results, options.chart)
     for name, table, features in shared[2:] if options.shift_seeds else ():

@@ -22,21 +22,15 @@ def scalars(rows, columns=16, shape="plain", seed=0):
         mask = random.random(rows) < 0.9 if shape == "mostly null" else None
         of_profile = np.random.default_rng(at)
         if at % 4 != 3:
-            table[name] = pa.array(
-                of_profile.normal(size=5000)[profile] + random.normal(0, 0.05, rows), mask=mask
-            )
+            table[name] = pa.array(of_profile.normal(size=5000)[profile] + random.normal(0, 0.05, rows), mask=mask)
         elif shape == "a million categories":
             table[name] = pa.array(random.integers(0, 10**6, rows)).cast(pa.string())
         else:
-            words = pa.array(
-                [f"category {word} " * (40 if shape == "long strings" else 1) for word in range(20)]
-            )
+            words = pa.array([f"category {word} " * (40 if shape == "long strings" else 1) for word in range(20)])
             table[name] = words.take(pa.array(of_profile.integers(0, 20, 5000)[profile], mask=mask))
     score = np.random.default_rng(99).random(5000)[profile] * 0.98 + random.random(rows) * 0.02
     sex = pa.array(["female", "male"]).take(random.integers(0, 2, rows))
-    return pa.table(
-        table | {"score": score, "sex": sex, "outcome": (random.random(rows) < score).astype(np.int32)}
-    )
+    return pa.table(table | {"score": score, "sex": sex, "outcome": (random.random(rows) < score).astype(np.int32)})
 
 
 def lists(elements, length):
@@ -46,10 +40,7 @@ def lists(elements, length):
 def embeddings(rows, dimensions, seed=0):
     random = np.random.default_rng(seed)
     return pa.table(
-        {
-            "v": lists(random.standard_normal(rows * dimensions, np.float32), dimensions),
-            "score": random.random(rows),
-        }
+        {"v": lists(random.standard_normal(rows * dimensions, np.float32), dimensions), "score": random.random(rows)}
     )
 
 

@@ -41,9 +41,7 @@ def parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=kind.__doc__, description=kind.__doc__, allow_abbrev=False)
         command.add_argument("--config", metavar="FILE.toml", help="settings, which flags override")
         described: Any = inspect.type_info(kind)
-        for field in sorted(
-            described.fields, key=lambda field: field.name in config.Reading.__struct_fields__
-        ):
+        for field in sorted(described.fields, key=lambda field: field.name in config.Reading.__struct_fields__):
             command.add_argument(f"--{field.name.replace('_', '-')}", **_flag(field))
     return top
 

@@ -73,12 +73,10 @@ class Label(Reading, frozen=True, kw_only=True):
     id: Id = []
     score: Score = None
     scores: Scores = None
-    format: Annotated[Format | None, _help("the output's format (default: by extension; none is Delta)")] = (
-        None
+    format: Annotated[Format | None, _help("the output's format (default: by extension; none is Delta)")] = None
+    mode: Annotated[Literal["error", "overwrite", "append", "merge"], _help("what to do if the output exists")] = (
+        "error"
     )
-    mode: Annotated[
-        Literal["error", "overwrite", "append", "merge"], _help("what to do if the output exists")
-    ] = "error"
     where: Annotated[
         str | None, _help("a SQL condition: read only these rows and, with overwrite, replace only these")
     ] = None
@@ -89,12 +87,8 @@ class Label(Reading, frozen=True, kw_only=True):
     keep: Annotated[Names | None, _help("input columns to write besides the id (default: all)")] = None
     details: Annotated[bool, _help("also write bucket and threshold")] = False
     engine: Annotated[Literal["auto", "sql", "udf"], _help("where scalar columns are hashed")] = "auto"
-    quarantine: Annotated[str | None, _help("write invalid rows here, with reasons, instead of stopping")] = (
-        None
-    )
-    max_invalid: Annotated[float, Meta(ge=0, le=1, description="the largest share of rows to quarantine")] = (
-        0.01
-    )
+    quarantine: Annotated[str | None, _help("write invalid rows here, with reasons, instead of stopping")] = None
+    max_invalid: Annotated[float, Meta(ge=0, le=1, description="the largest share of rows to quarantine")] = 0.01
     groups: Groups = None
     tolerance: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None, _help("the drift allowed (default: the policy's)")
@@ -113,17 +107,13 @@ class Audit(Reading, frozen=True, kw_only=True):
     score: Score = None
     decision: Annotated[str, _help("the decision column")] = "decision"
     groups: Groups = None
-    outcome: Annotated[str | None, _help("the true label (default: the policy's, if the table has it)")] = (
-        None
-    )
+    outcome: Annotated[str | None, _help("the true label (default: the policy's, if the table has it)")] = None
     features: Annotated[str | list[str | AnyFeature] | None, _help("another metric's columns")] = None
     width: Annotated[float | None, _help("another metric's width, in standard deviations")] = None
     radius: Annotated[float, _help("pairs within this distance are similar")] = 0.25
     max_pairs: Annotated[int, _help("the most pairs to compare")] = 1_000_000
     seed: Annotated[int, _help("the sampling seed")] = 0
-    tolerance: Annotated[float | None, _help("the rate error allowed (default: the policy's, or 0.01)")] = (
-        None
-    )
+    tolerance: Annotated[float | None, _help("the rate error allowed (default: the policy's, or 0.01)")] = None
     limit: Annotated[float | None, _help("the disagreement allowed among similar pairs")] = None
     alpha: Annotated[float, _help("scores are checked against |f - f'| <= alpha d + beta")] = 1.0
     beta: Annotated[float, _help("see alpha")] = 0.0
@@ -183,15 +173,11 @@ def load(kind: type[Chosen], path: str | None, flags: Mapping[str, Any]) -> Chos
     given = (_from_file(kind, path) if path else {}) | dict(flags)
     for field in msgspec.structs.fields(kind):
         if field.required and field.name not in given:
-            raise SettingsError(
-                f"Give --{field.name.replace('_', '-')}, or `{field.name}` in the settings file."
-            )
+            raise SettingsError(f"Give --{field.name.replace('_', '-')}, or `{field.name}` in the settings file.")
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise SettingsError(
-            f"A setting{f' in {path} or the flags' if path else ''} is wrong: {error}."
-        ) from None
+        raise SettingsError(f"A setting{f' in {path} or the flags' if path else ''} is wrong: {error}.") from None
 
 
 def _from_file(kind: type[Settings], path: str) -> dict[str, Any]:
@@ -207,10 +193,7 @@ def _from_file(kind: type[Settings], path: str) -> dict[str, Any]:
     anywhere = {name for command in COMMANDS.values() for name in command.__struct_fields__}
     for where, keys, known in (
         (path, document, sorted(anywhere | {f"[{name}]" for name in COMMANDS})),
-        *(
-            (f"[{name}] of {path}", keys, list(COMMANDS[name].__struct_fields__))
-            for name, keys in sections.items()
-        ),
+        *((f"[{name}] of {path}", keys, list(COMMANDS[name].__struct_fields__)) for name, keys in sections.items()),
     ):
         for key in keys:
             if key not in known:

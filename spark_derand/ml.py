@@ -38,9 +38,7 @@ class Derandomizer(_Stage, Estimator["DerandomizerModel"]):
     seed = _param("seed", "the policy's seed; by default a fresh one", str)
     width = _param("width", "bucket width in standard deviations", TypeConverters.toFloat)
     draws = _param("draws", "how many draws to choose among", TypeConverters.toInt)
-    tolerance = _param(
-        "tolerance", "how far a group's rate may be from its mean score", TypeConverters.toFloat
-    )
+    tolerance = _param("tolerance", "how far a group's rate may be from its mean score", TypeConverters.toFloat)
 
     def __init__(
         self,

@@ -23,11 +23,7 @@ def plain(features, seed, scheme="lsh"):
 
 def golden(name):
     expected = json.loads((GOLDEN / f"{name}.expected.json").read_text())
-    return (
-        sd.Policy.load(GOLDEN / f"{name}.policy.json"),
-        pq.read_table(GOLDEN / "synthetic_rows.parquet"),
-        expected,
-    )
+    return (sd.Policy.load(GOLDEN / f"{name}.policy.json"), pq.read_table(GOLDEN / "synthetic_rows.parquet"), expected)
 
 
 def to_spark(spark, table, folder):

@@ -67,9 +67,7 @@ def audit(
         ids=listed(id),
         score=score or (definition.score if definition else "score"),
         decision=decision,
-        groups=tuple(
-            map(everyone.resolve, listed(definition.groups if definition and groups is None else groups))
-        ),
+        groups=tuple(map(everyone.resolve, listed(definition.groups if definition and groups is None else groups))),
         outcome=outcome,
         radius=radius,
         max_pairs=max_pairs,
@@ -86,9 +84,7 @@ def audit(
     if definition and features is None and width is None:
         metric = definition.features
     elif names := listed(features) or (definition and [feature.name for feature in definition.features]):
-        fitted = fit_definition(
-            everyone.having(decision), plan.score, names, seed=f"metric/{seed}", width=width
-        )
+        fitted = fit_definition(everyone.having(decision), plan.score, names, seed=f"metric/{seed}", width=width)
         metric = fitted.features
     else:
         raise SettingsError("Give a policy, or `features`: the columns that make two people alike.")

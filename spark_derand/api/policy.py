@@ -73,9 +73,7 @@ class Policy:
         `keep` names the input columns to keep besides the ids; by default, all.
         """
         kept = None if keep is None else listed(keep)
-        request = Request(
-            score or self.definition.score, listed(id), engine, on_invalid, details, kept, output
-        )
+        request = Request(score or self.definition.score, listed(id), engine, on_invalid, details, kept, output)
         return self.apply(request, data, scores)
 
     def apply(self, request: Request, data: Any, scores: Any = None) -> Any:
@@ -118,9 +116,7 @@ class Policy:
             raise SettingsError(f"After the renaming {dict(columns)}, two columns would have one name.")
         certificate = old.certificate and replace(
             old.certificate,
-            cells=tuple(
-                replace(c, attribute=new.get(c.attribute, c.attribute)) for c in old.certificate.cells
-            ),
+            cells=tuple(replace(c, attribute=new.get(c.attribute, c.attribute)) for c in old.certificate.cells),
         )
         return Policy(
             replace(

@@ -12,9 +12,7 @@ def scores(model: Any, X: Any, sensitive_features: Any = None) -> np.ndarray:
     """Each row's probability of a 1, from a fitted fairlearn classifier or anything with `predict_proba`."""
     if hasattr(model, "interpolated_thresholder_"):  # ThresholdOptimizer
         if sensitive_features is None:
-            raise SettingsError(
-                "A ThresholdOptimizer scores each group its own way. Give sensitive_features."
-            )
+            raise SettingsError("A ThresholdOptimizer scores each group its own way. Give sensitive_features.")
         _require_known_groups(model, X, sensitive_features)
         probabilities = model._pmf_predict(X, sensitive_features=sensitive_features)
     elif hasattr(model, "weights_") and hasattr(model, "_pmf_predict"):  # ExponentiatedGradient
@@ -32,9 +30,7 @@ def scores(model: Any, X: Any, sensitive_features: Any = None) -> np.ndarray:
         or probabilities.shape[1] != 2
         or not np.allclose(probabilities.sum(axis=1), 1, atol=1e-4)
     ):
-        raise SettingsError(
-            f"The model gave an array of shape {probabilities.shape}, not two classes' probabilities."
-        )
+        raise SettingsError(f"The model gave an array of shape {probabilities.shape}, not two classes' probabilities.")
     return probabilities[:, 1]
 
 

@@ -15,9 +15,7 @@ def synthetic_applications(rows: int, seed: int = 0) -> pd.DataFrame:
     debt_ratio = random.beta(2, 5, rows).round(2)
     years = np.minimum(random.exponential(6, rows), age - 18).round()
     housing = random.choice(["rent", "mortgage", "own"], rows, p=[0.4, 0.45, 0.15])
-    merit = (
-        0.9 * (np.log(income) - 10.6) - 3.5 * (debt_ratio - 0.3) + 0.05 * years + 0.3 * (housing != "rent")
-    )
+    merit = 0.9 * (np.log(income) - 10.6) - 3.5 * (debt_ratio - 0.3) + 0.05 * years + 0.3 * (housing != "rent")
     chance = 1 / (1 + np.exp(-merit - 0.3))
     # Equal means but unequal spreads, so that a cut at 0.5 would favour one sex.
     centred = chance - pd.Series(chance).groupby(sex).transform("mean").to_numpy()

@@ -26,8 +26,7 @@ def on_spark(*tables: Any) -> bool:
     found = set()
     for table in tables:
         is_spark = any(
-            kind.__module__.startswith("pyspark.sql") and kind.__name__ == "DataFrame"
-            for kind in type(table).__mro__
+            kind.__module__.startswith("pyspark.sql") and kind.__name__ == "DataFrame" for kind in type(table).__mro__
         )
         if not is_spark and not isinstance(table, pd.DataFrame | pa.Table):
             raise SettingsError(

@@ -14,7 +14,10 @@ from spark_derand.commands.shared import (
 from spark_derand.config import Audit
 from spark_derand.errors import GateError
 
-_PASSED_ON = "id radius max_pairs seed score decision groups outcome features width tolerance limit alpha beta intersections show_values"
+_PASSED_ON = (
+    "id radius max_pairs seed score decision groups outcome features width tolerance limit alpha "
+    "beta intersections show_values"
+)
 
 
 def run(settings: Audit) -> None:
@@ -25,10 +28,7 @@ def run(settings: Audit) -> None:
         dict.fromkeys(listed(settings.id), "text")
         | kinds_of(listed(settings.features))
         | kinds_of(policy.features if policy else ())
-        | {
-            settings.score or (definition.score if definition else "score"): "number",
-            settings.decision: "flag",
-        }
+        | {settings.score or (definition.score if definition else "score"): "number", settings.decision: "flag"}
     )
     outcome = dict.fromkeys(listed(settings.outcome or (definition and definition.outcome)), "flag")
     with spark_session() as spark:
@@ -43,11 +43,7 @@ def run(settings: Audit) -> None:
 
             with step(f"writing {settings.history}"):
                 history.append(
-                    spark,
-                    places.Place.of(settings.history, "delta"),
-                    found.to_dict(),
-                    settings.input,
-                    source.version,
+                    spark, places.Place.of(settings.history, "delta"), found.to_dict(), settings.input, source.version
                 )
             print(f"History: {settings.history}")
     if not found.passed:

@@ -17,22 +17,14 @@ def run(settings: config.Demo) -> None:
     folder = Path(settings.output)
     table, policy, decisions = (str(folder / name) for name in (_TABLE, "policy.json", "decisions"))
     if folder.exists() and not Path(table).exists() and (folder.is_file() or any(folder.iterdir())):
-        raise SettingsError(
-            f"{folder} holds files that are not the demo's. Give an empty folder with --output."
-        )
+        raise SettingsError(f"{folder} holds files that are not the demo's. Give an empty folder with --output.")
     with spark_session():
         folder.mkdir(parents=True, exist_ok=True)
         synthetic_applications(settings.rows).to_parquet(table)
         print(f"Wrote {settings.rows:,} synthetic loan applications to {table}.\n")
         fit.run(
             config.Fit(
-                input=table,
-                policy=policy,
-                features=[*FEATURES],
-                groups="sex",
-                outcome="repaid",
-                seed=1,
-                overwrite=True,
+                input=table, policy=policy, features=[*FEATURES], groups="sex", outcome="repaid", seed=1, overwrite=True
             )
         )
         print()

@@ -20,9 +20,7 @@ def run(settings: Diff) -> None:
     if bool(settings.after) == bool(settings.new_policy):
         raise SettingsError("Give either --after, the later decisions, or --new-policy, a policy to preview.")
     policy, new_policy = optional_policy(settings.policy), optional_policy(settings.new_policy)
-    check_results(
-        settings.report, settings.json, settings.policy, settings.new_policy, settings.before, settings.after
-    )
+    check_results(settings.report, settings.json, settings.policy, settings.new_policy, settings.before, settings.after)
     known = policy or new_policy
     score = settings.score or (known.definition.score if known else "score")
     kinds = dict.fromkeys(listed(settings.id), "text") | {score: "number", DECISION: "flag"}
@@ -31,9 +29,7 @@ def run(settings: Diff) -> None:
     with spark_session() as spark:
         before = read(spark, settings.before, settings, kinds, optional).strict()
         if new_policy:
-            after = new_policy.label(
-                before.drop(DECISION, FINGERPRINT, BUCKET, THRESHOLD, REASON), score=score
-            )
+            after = new_policy.label(before.drop(DECISION, FINGERPRINT, BUCKET, THRESHOLD, REASON), score=score)
         else:
             after = read(spark, str(settings.after), settings, kinds, optional).strict()
         groups = known.definition.groups if known and settings.groups is None else settings.groups

@@ -24,9 +24,7 @@ def run(settings: Explain) -> None:
             for name, value in given.items()
         }
     except (ValueError, TypeError, AttributeError) as error:
-        raise SettingsError(
-            f"--row must be one JSON object, with dates such as 2024-01-31: {error}."
-        ) from None
+        raise SettingsError(f"--row must be one JSON object, with dates such as 2024-01-31: {error}.") from None
     explanation = policy.explain(row)
     print(explanation)
     if settings.json:

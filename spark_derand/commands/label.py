@@ -10,9 +10,7 @@ from spark_derand.errors import SettingsError
 def run(settings: Label) -> None:
     policy = Policy.load(settings.policy)
     if not listed(settings.id) and (settings.mode in ("append", "merge") or settings.scores):
-        raise SettingsError(
-            "Give --id, the column or columns that name a row: append, merge and --scores need it."
-        )
+        raise SettingsError("Give --id, the column or columns that name a row: append, merge and --scores need it.")
     if settings.incremental and (settings.mode != "merge" or settings.scores):
         raise SettingsError("--incremental needs --mode merge, and the scores in the input table.")
     with spark_session() as spark:

@@ -35,20 +35,14 @@ class LabelJob:
         self.ids = tuple(map(columns.resolve, ids))
         self.groups = self._groups(columns)
         if columns.has(FINGERPRINT):
-            raise SchemaError(
-                f'The input already has a column "{FINGERPRINT}", which label adds. Rename or drop it.'
-            )
+            raise SchemaError(f'The input already has a column "{FINGERPRINT}", which label adds. Rename or drop it.')
         with step(f"opening {settings.output}"):
             self._refuse_overlaps(place := Place.of(settings.output, settings.format))
             self.output = Output(spark, place, settings.mode, settings.where)
-            self.quarantine = (
-                Output(spark, Place.of(settings.quarantine), "append") if settings.quarantine else None
-            )
+            self.quarantine = Output(spark, Place.of(settings.quarantine), "append") if settings.quarantine else None
 
     def _groups(self, columns: SparkRows) -> list[str]:
-        given = listed(
-            self.policy.definition.groups if self.settings.groups is None else self.settings.groups
-        )
+        given = listed(self.policy.definition.groups if self.settings.groups is None else self.settings.groups)
         try:
             return [] if self.tolerance is None else list(map(columns.resolve, given))
         except SchemaError as error:
@@ -62,9 +56,7 @@ class LabelJob:
             exists = place.is_table and place.existing(self.spark) is not None
             location = place.delta_location(self.spark) if exists else None if place.is_table else place.name
             for other, there in places:
-                if place.name.lower() == other.name.lower() or (
-                    location and there and overlap(location, there)
-                ):
+                if place.name.lower() == other.name.lower() or (location and there and overlap(location, there)):
                     raise SettingsError(
                         f"{place} and {other} are the same table, or one lies inside the other. Write elsewhere."
                     )
@@ -76,18 +68,14 @@ class LabelJob:
         if settings.incremental:
             if self.source.version is None:
                 raise SettingsError(f"--incremental needs a Delta input, and {settings.input} is not one.")
-            earlier = (
-                commits.records(self.spark, self.output.place) if self.output.earlier is not None else []
-            )
+            earlier = commits.records(self.spark, self.output.place) if self.output.earlier is not None else []
             same = ("input_id", FINGERPRINT, "score", "where")
             # Only the newest run counts: one that differed may have changed any row.
             if earlier and all(earlier[0].get(key) == record[key] for key in same):
                 if earlier[0]["input_version"] == self.source.version:
                     return None
                 first = earlier[0]["input_version"] + 1
-                rows = commits.changed_rows(
-                    self.spark, self.source.place, rows, self.ids, first, self.source.version
-                )
+                rows = commits.changed_rows(self.spark, self.source.place, rows, self.ids, first, self.source.version)
         return rows.where(settings.where) if settings.where else rows
 
     def _decide(self, rows: Any, keep: tuple[str, ...] | None) -> Any:
@@ -126,9 +114,7 @@ class LabelJob:
             partition_by = list(map(SparkRows(decided).resolve, listed(settings.partition_by)))
             if self.ids:
                 count_unique(SparkRows(rows), self.ids)
-            self.output.check_fit(
-                decided, self.ids, None if settings.allow_mixed_policies else self.policy.fingerprint
-            )
+            self.output.check_fit(decided, self.ids, None if settings.allow_mixed_policies else self.policy.fingerprint)
 
         with step("checking the decisions"):
             narrow = self._decide(rows, (*self.groups, *([] if self.scores else [self.score])))
@@ -136,11 +122,7 @@ class LabelJob:
                 SparkRows(narrow), self.score, self.groups, self.tolerance or 0, self.policy.certificate
             )
             self._judge(batch, narrow)
-        record |= {
-            "rows_in": batch.decided + batch.invalid,
-            "decided": batch.decided,
-            "quarantined": batch.invalid,
-        }
+        record |= {"rows_in": batch.decided + batch.invalid, "decided": batch.decided, "quarantined": batch.invalid}
         # Quarantine goes first: if the run dies between the two, no row is missing from both.
         if self.quarantine and batch.invalid:
             with step(f"writing {settings.quarantine}"):
@@ -164,7 +146,8 @@ class LabelJob:
             and not settings.allow_empty
         ):
             raise InvalidRowError(
-                f"There are no rows to decide, so {settings.output} would be wiped. Check the input, or insist with --allow-empty."
+                f"There are no rows to decide, so {settings.output} would be wiped. Check the input, "
+                "or insist with --allow-empty."
             )
         if self.tolerance is not None and (gate := rates_gate(batch.rates)).status == "failed":
             raise GateError(
@@ -181,6 +164,4 @@ class LabelJob:
             lines.append("Rates were not judged: the policy is not certified, and no --tolerance was given.")
         if batch.invalid:
             lines.append(f"Quarantined {batch.invalid:,} rows in {settings.quarantine}.")
-        return "\n".join(
-            [*lines, f"Wrote {settings.output} ({self.output.place.format}, mode {settings.mode})."]
-        )
+        return "\n".join([*lines, f"Wrote {settings.output} ({self.output.place.format}, mode {settings.mode})."])

@@ -53,18 +53,12 @@ def spark_session() -> Iterator[Any]:
 
 
 def read(
-    spark: Any,
-    location: str,
-    settings: Reading,
-    kinds: Mapping[str, str | None],
-    optional: Mapping[str, str] = {},
+    spark: Any, location: str, settings: Reading, kinds: Mapping[str, str | None], optional: Mapping[str, str] = {}
 ) -> "Source":
     from spark_derand.spark import reading
     from spark_derand.spark.places import Place
 
-    options = reading.TextOptions(
-        settings.delimiter, settings.decimal, settings.encoding, settings.date_format
-    )
+    options = reading.TextOptions(settings.delimiter, settings.decimal, settings.encoding, settings.date_format)
     with step(f"opening {location}"):
         return reading.read(spark, Place.of(location, settings.input_format), kinds, options, optional)
 
@@ -99,13 +93,7 @@ def check_results(report: str | None, json_path: str | None, *inputs: str | None
     """Before any work: a report must be possible, and must not take the place of a policy."""
     if report:
         require_drawing()
-    paths = [
-        files.locate(path)[1]
-        for path in (report, json_path, *inputs)
-        if path and not path.startswith("table:")
-    ]
+    paths = [files.locate(path)[1] for path in (report, json_path, *inputs) if path and not path.startswith("table:")]
     for result in paths[: bool(report) + bool(json_path)]:
         if paths.count(result) > 1:
-            raise SettingsError(
-                f"{result} is named twice, so a result would overwrite it. Choose another path."
-            )
+            raise SettingsError(f"{result} is named twice, so a result would overwrite it. Choose another path.")

@@ -8,8 +8,7 @@ from spark_derand.core.ops import MISSING_CELL, PRIME, XXHASH_SEED, Complaint, V
 from spark_derand.errors import InvalidRowError
 
 _P1, _P2, _P3, _P4, _P5 = map(
-    np.uint64,
-    (0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5),
+    np.uint64, (0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5)
 )
 
 
@@ -44,9 +43,7 @@ def _by_position(row: int) -> str:
 class ArrayOps:
     """Raises at the first invalid row or, given `reasons`, notes each one there."""
 
-    def __init__(
-        self, reasons: dict[int, str] | None = None, name_row: Callable[[int], str] = _by_position
-    ) -> None:
+    def __init__(self, reasons: dict[int, str] | None = None, name_row: Callable[[int], str] = _by_position) -> None:
         self.reasons = reasons
         self.name_row = name_row
         self.first_row = 0
@@ -103,7 +100,7 @@ class ArrayOps:
     def count(self, holds: np.ndarray) -> np.ndarray:
         return holds.astype(np.int32)
 
-    def where(self, holds: np.ndarray, then: Value, otherwise: Value) -> np.ndarray:
+    def where(self, holds: np.ndarray, then: Value, otherwise: Value) -> Value:
         return np.where(holds, then, otherwise)
 
     def floor(self, value: np.ndarray) -> np.ndarray:

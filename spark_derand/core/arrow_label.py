@@ -28,9 +28,7 @@ def label(data: Any, scores: Any, definition: Definition, lsh: Lsh, request: Req
 
     bucket, cut, constant = rows.bucket(lsh), np.empty(rows.size), definition.offset()
     for first in range(0, rows.size, ROWS_IN_CACHE):
-        cut[first : first + ROWS_IN_CACHE] = hashing.threshold(
-            ops, bucket[first : first + ROWS_IN_CACHE], constant
-        )
+        cut[first : first + ROWS_IN_CACHE] = hashing.threshold(ops, bucket[first : first + ROWS_IN_CACHE], constant)
 
     invalid = None
     if ops.reasons is not None:
@@ -42,9 +40,7 @@ def label(data: Any, scores: Any, definition: Definition, lsh: Lsh, request: Req
         added |= {BUCKET: pa.array(bucket, mask=invalid), THRESHOLD: pa.array(cut, mask=invalid)}
     if invalid is not None:
         added[REASON] = pa.array(reasons, pa.string())
-    return extended(
-        data, None if request.keep is None else kept, added, {FINGERPRINT: definition.fingerprint()}
-    )
+    return extended(data, None if request.keep is None else kept, added, {FINGERPRINT: definition.fingerprint()})
 
 
 def matched_scores(rows: ArrowRows, scores: ArrowRows, ids: tuple[str, ...], name: str) -> pa.Array:

@@ -22,9 +22,7 @@ class ArrowRows(Rows):
 
     def __init__(self, table: Any, ids: Sequence[str] = (), *, lenient: bool = False) -> None:
         self.table, self.size = table, len(table)
-        self.columns = (
-            table.column_names if isinstance(table, pa.Table) else [str(name) for name in table.columns]
-        )
+        self.columns = table.column_names if isinstance(table, pa.Table) else [str(name) for name in table.columns]
         self.ids = [self.resolve(name) for name in ids]
         self.ops = ArrayOps({} if lenient else None, self._name_row)
         self._stored: dict[str, Any] = {}
@@ -40,9 +38,7 @@ class ArrowRows(Rows):
             if isinstance(self.table, pa.Table):
                 self._stored[column] = self.table[column]
             else:
-                self._stored[column] = arrow_values.to_arrow(
-                    self.table.iloc[:, self.columns.index(column)], column
-                )
+                self._stored[column] = arrow_values.to_arrow(self.table.iloc[:, self.columns.index(column)], column)
         return self._stored[column]
 
     def _stored_kind(self, column: str) -> str:
@@ -67,9 +63,7 @@ class ArrowRows(Rows):
         if self._stored_kind(self.resolve(name)) != "vector":
             return super()._probability(name)
         vectors = Vectors.of(self.value(name, "vector", "array"))
-        self.ops.require(
-            (vectors.sizes == 2) | (vectors.sizes < 0), vectors.sizes, two_classes(self.resolve(name))
-        )
+        self.ops.require((vectors.sizes == 2) | (vectors.sizes < 0), vectors.sizes, two_classes(self.resolve(name)))
         second = np.where(vectors.positions() == 1, vectors.values, 0).astype(np.float64)
         return np.where(vectors.sizes < 0, np.nan, reduce_rows(np.add, second, vectors.starts))
 
@@ -91,18 +85,14 @@ class ArrowRows(Rows):
         mostly_distinct: bool = False,
     ) -> "ArrowRows":
         table = self.collect({**keys, **sums, "rows": np.arange(self.size)}, where)
-        found = table.group_by(list(keys)).aggregate(
-            [("rows", "count"), ("rows", "min"), *((s, "sum") for s in sums)]
-        )
+        found = table.group_by(list(keys)).aggregate([("rows", "count"), ("rows", "min"), *((s, "sum") for s in sums)])
         columns = {name: found[name] for name in keys} | {name: found[f"{name}_sum"] for name in sums}
         if carried:
             some = self.collect(carried).take(found["rows_min"])
             columns |= dict(zip(some.column_names, some.columns, strict=True))
         return ArrowRows(pa.table({**columns, "rows": found["rows_count"]}))
 
-    def collect(
-        self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None
-    ) -> pa.Table:
+    def collect(self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None) -> pa.Table:
         table = pa.table(dict(values)) if values else self.table
         return (table if where is None else table.filter(pa.array(where))).slice(0, limit)
 

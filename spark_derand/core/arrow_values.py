@@ -50,11 +50,7 @@ def kind_of(arrow_type: pa.DataType) -> str:
         return "number"
     if _types.is_date(arrow_type) or _types.is_timestamp(arrow_type):
         return "time"
-    if (
-        _types.is_list(arrow_type)
-        or _types.is_large_list(arrow_type)
-        or _types.is_fixed_size_list(arrow_type)
-    ):
+    if _types.is_list(arrow_type) or _types.is_large_list(arrow_type) or _types.is_fixed_size_list(arrow_type):
         element = arrow_type.value_type
         if _types.is_integer(element):
             return "integers"
@@ -71,11 +67,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         column = column.cast(column.type.value_type)
     if isinstance(column, pa.Array):
         return column
-    return (
-        column.chunk(0)
-        if column.num_chunks == 1
-        else pa.concat_arrays(column.chunks or [pa.array([], column.type)])
-    )
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks or [pa.array([], column.type)])
 
 
 def canonical(ops: ArrayOps, column: pa.Array | pa.ChunkedArray, name: str, kind: Kind, form: Form) -> Value:
@@ -141,9 +133,7 @@ def _text_digests(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         column = pc.dictionary_encode(column)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks() if column.num_chunks else pa.array([], column.type)
-    texts: Sequence[bytes | None] = (
-        column.dictionary.cast(pa.large_string()).cast(pa.large_binary()).to_numpy(False)
-    )
+    texts: Sequence[bytes | None] = column.dictionary.cast(pa.large_string()).cast(pa.large_binary()).to_numpy(False)
     digests = np.array([xxh64_intdigest(text or b"", XXHASH_SEED) for text in (*texts, None)], np.uint64)
     codes = column.indices.cast(pa.int64()).fill_null(len(texts)) if column.null_count else column.indices
     return digests.view(np.int64).take(codes.to_numpy())

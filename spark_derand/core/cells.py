@@ -32,7 +32,7 @@ def group_label(value: Any) -> str:
     if value is None or value != value or value == "":
         return MISSING
     if isinstance(value, float | Decimal):
-        return str(int(value)) if abs(value) < 2**63 and value == int(value) else str(float(value))
+        return str(int(value)) if abs(float(value)) < 2**63 and value == int(value) else str(float(value))
     return str(value).removesuffix(" 00:00:00")
 
 
@@ -64,9 +64,7 @@ class Cells:
             for stratum in sorted(range(len(outcomes)), key=lambda at: (groups[at], outcomes[at])):
                 members.setdefault(Cell(attribute, groups[stratum], None), []).append(stratum)
                 if outcomes[stratum] != NO_FLAG:
-                    members.setdefault(Cell(attribute, groups[stratum], int(outcomes[stratum])), []).append(
-                        stratum
-                    )
+                    members.setdefault(Cell(attribute, groups[stratum], int(outcomes[stratum])), []).append(stratum)
         self.cells = list(members)
         self._strata = np.concatenate(list(members.values())).astype(np.int64)
         self._cell = np.repeat(np.arange(len(members)), [len(strata) for strata in members.values()])

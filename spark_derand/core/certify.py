@@ -23,16 +23,12 @@ from spark_derand.core.seeds import GAUSSIAN_SCALE, Stream
 from spark_derand.core.trials import MOST_PLAIN_SD, PLAIN_DRAWS, Judge, Trial, figure
 from spark_derand.errors import CertificationError
 
-LADDER = (64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 5.6, 4.0, 3.4, 2.8, 2.4, 2.0, 1.7, 1.4, 1.2, 1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)  # fmt: skip
+LADDER = (64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 5.6, 4.0, 3.4, 2.8, 2.4,
+          2.0, 1.7, 1.4, 1.2, 1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)  # fmt: skip
 LSH_DRAWS = 16
 MOST_FINALISTS = 6
 _WORK = 70_000  # Rows times finalists.
-CUT, ONE_THRESHOLD, FEATURE_HASH, ID_HASH = (
-    "cut at 0.5",
-    "single threshold",
-    "hash of the features",
-    "hash of the id",
-)
+CUT, ONE_THRESHOLD, FEATURE_HASH, ID_HASH = ("cut at 0.5", "single threshold", "hash of the features", "hash of the id")
 
 AtWidth = Callable[[float], tuple[Feature, ...]]
 
@@ -45,13 +41,7 @@ class Choice(NamedTuple):
 
 
 def certify(
-    sample: Sample,
-    at_width: AtWidth,
-    scheme: str,
-    width: float | None,
-    seed: str,
-    draws: int,
-    tolerance: float,
+    sample: Sample, at_width: AtWidth, scheme: str, width: float | None, seed: str, draws: int, tolerance: float
 ) -> Choice:
     size, is_lsh = len(sample.score), scheme == "lsh"
     pairs = close_pairs(at_width, sample.columns, size, seed) if is_lsh else np.empty((2, 0), int)
@@ -126,9 +116,7 @@ def _alternatives(judge: Judge, features: tuple[Feature, ...], draws: int) -> tu
     coins = Trial(judge, xxhash64(np.arange(size)) % PRIME).splits
     normal = Stream(judge.seed).gaussians("coins", PLAIN_DRAWS * 8, len(sample.starts)) / GAUSSIAN_SCALE
     whole = judge.whole
-    by_stratum = np.sqrt(
-        np.add.reduceat(whole.mass * sample.weight * sample.score * (1 - sample.score), sample.starts)
-    )
+    by_stratum = np.sqrt(np.add.reduceat(whole.mass * sample.weight * sample.score * (1 - sample.score), sample.starts))
     worst = [np.abs(sample.cells.total(by_stratum * z) / whole.total).max() for z in normal]
     coin_error = figure(np.sqrt(np.mean(np.square(worst))))
     return (

@@ -29,9 +29,7 @@ class Churn:
     gained: int  # From 0 to 1.
     lost: int
     causes: dict[str, int]
-    least_flips: (
-        float  # The sum of |new score - old score|: no rule that honours both scores flips fewer on average.
-    )
+    least_flips: float  # The sum of |new score - old score|: no rule that honours both scores flips fewer on average.
     coin_flips: float  # What fresh independent coins would flip on average.
     groups: pd.DataFrame
 
@@ -121,15 +119,11 @@ def _cause(both: Rows, f: Value, g: Value, now: Value) -> Value:
     same_policy = both["old_fingerprint"] == both["fingerprint"]
     if both.has("old_cut"):
         moved = hashing.decision(ops, g, both["moved_cut"]) == now if both.has("moved_cut") else same_policy
-        return ops.where(
-            hashing.decision(ops, g, both["old_cut"]) == now, score, ops.where(moved, features, policy)
-        )
+        return ops.where(hashing.decision(ops, g, both["old_cut"]) == now, score, ops.where(moved, features, policy))
     # With no thresholds, only some flips can be placed: a score can push a decision only its own way.
     pushed = ((g > f) & (now == 1)) | ((g < f) & (now == 0))
     if_same = ops.where(
-        both["old_others"] == both["others"],
-        ops.where(pushed, score, unknown),
-        ops.where(pushed, unknown, features),
+        both["old_others"] == both["others"], ops.where(pushed, score, unknown), ops.where(pushed, unknown, features)
     )
     return ops.where(same_policy, if_same, ops.where(pushed, unknown, policy))
 

@@ -18,9 +18,7 @@ class Batch:
     rates: pd.DataFrame  # Everybody comes first.
 
 
-def measure(
-    rows: Rows, score: str, groups: Sequence[str], tolerance: float, certificate: Certificate | None
-) -> Batch:
+def measure(rows: Rows, score: str, groups: Sequence[str], tolerance: float, certificate: Certificate | None) -> Batch:
     ops = rows.ops
     decision = ops.share(rows.flag(DECISION))
     valid = decision != NO_FLAG

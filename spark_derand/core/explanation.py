@@ -12,9 +12,7 @@ class Explanation(dict[str, Any]):
 
     def __str__(self) -> str:
         score, cut = self["score"], self["threshold"]
-        verb, change = (
-            ("reaches", "Any score below") if self["decision"] else ("is below", "A score of at least")
-        )
+        verb, change = ("reaches", "Any score below") if self["decision"] else ("is below", "A score of at least")
         if self["decided_by"] == "model":
             cause = "The model decided: at this score, every threshold gives the same answer."
         else:
@@ -39,11 +37,7 @@ def explain(one: OneRow, row: Any) -> Explanation:
     bucket = one.bucket(values)
     cut = hashing.threshold(SCALAR_OPS, bucket, one.offset)
     features = [
-        {
-            "name": feature.name,
-            "value": _shown(raw, feature.form),
-            **feature.steady(lsh.stream(feature), value),
-        }
+        {"name": feature.name, "value": _shown(raw, feature.form), **feature.steady(lsh.stream(feature), value)}
         for feature, value, raw in zip(definition.features, values, given, strict=True)
     ]
     return Explanation(
@@ -62,8 +56,4 @@ def _shown(value: Any, form: str) -> Any:
     if form == "array":
         return "missing" if value is None else "an array"
     value = value.item() if hasattr(value, "item") else value
-    return (
-        value
-        if isinstance(value, str | int | None) or (isinstance(value, float) and value == value)
-        else str(value)
-    )
+    return value if isinstance(value, str | int | None) or (isinstance(value, float) and value == value) else str(value)

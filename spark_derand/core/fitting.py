@@ -23,14 +23,8 @@ MAX_DRAWS = 100_000
 
 
 def check_number(setting: str, value: Any, low: float, high: float, *, whole: bool = False) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not low <= float(value) <= high
-    ):
-        raise SettingsError(
-            f"{setting} is {value!r}; give a {'whole ' * whole}number from {low:g} to {high:g}."
-        )
+    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not low <= float(value) <= high:
+        raise SettingsError(f"{setting} is {value!r}; give a {'whole ' * whole}number from {low:g} to {high:g}.")
 
 
 def check_settings(scheme: str, width: float | None, draws: int, tolerance: float) -> None:
@@ -50,9 +44,7 @@ def typed_features(rows: Rows, specs: Sequence[str | Feature], scheme: str = "ls
     features: dict[str, Feature] = {}
     for spec in specs:
         if not isinstance(spec, str | Feature):
-            raise SettingsError(
-                f"A feature is {spec!r}; give a column's name, or a spec such as Number(name)."
-            )
+            raise SettingsError(f"A feature is {spec!r}; give a column's name, or a spec such as Number(name).")
         name = rows.resolve(spec if isinstance(spec, str) else spec.name)
         found = rows.kind(name, default=None if isinstance(spec, str) else spec.kind or spec.kinds[0])
         if isinstance(spec, str):
@@ -63,9 +55,7 @@ def typed_features(rows: Rows, specs: Sequence[str | Feature], scheme: str = "ls
         check_kind(name, found, kind)
         if name in features:
             raise SettingsError(f'"{name}" is among the features twice. Name it once.')
-        features[name] = replace(
-            Exact(name) if scheme == "pairwise" else spec, name=name, kind=kind, key=name.lower()
-        )
+        features[name] = replace(Exact(name) if scheme == "pairwise" else spec, name=name, kind=kind, key=name.lower())
     # The order in which features are named must not matter, and it enters the sample's hash.
     return sorted(features.values(), key=lambda feature: str(feature.key))
 
@@ -93,9 +83,7 @@ def fit_definition(
         raise SettingsError(f'scheme="{scheme}" needs features: name the columns that make two people alike.')
     for feature in features:
         if feature.name == outcome:
-            raise SettingsError(
-                f'The outcome "{outcome}" is unknown when a decision is made. Drop it from features.'
-            )
+            raise SettingsError(f'The outcome "{outcome}" is unknown when a decision is made. Drop it from features.')
         if feature.name in groups and not allow_group_features:
             raise SettingsError(
                 f'"{feature.name}" is both a group and a feature, so people who differ only in it could get '
@@ -139,9 +127,7 @@ def _warn_of_ids(features: Sequence[Feature], sample: Sample) -> None:
             continue
         named_so = re.search(r"(?i:(^|[_\W])(id|key|uuid|no)$)|[a-z]I[Dd]$", feature.name)
         counts_rows = (
-            feature.form == "real"
-            and (np.floor(column) == column).all()
-            and np.ptp(column) < 2 * sample.table_rows
+            feature.form == "real" and (np.floor(column) == column).all() and np.ptp(column) < 2 * sample.table_rows
         )
         if feature.form == "digest" or named_so or (counts_rows and feature.kind == "number"):
             warnings.warn(

@@ -36,9 +36,7 @@ def count_unique(rows: Rows, ids: Sequence[str]) -> int:
     found = list(zip(counts["missing"], counts["copies"], counts["rows"], strict=True))
     which = f'The id "{", ".join(ids)}"'
     if absent := sum(copies * times for is_missing, copies, times in found if is_missing):
-        raise InvalidRowError(
-            f"{which} is null or empty in {absent:,} rows. Give each row an id, or drop those rows."
-        )
+        raise InvalidRowError(f"{which} is null or empty in {absent:,} rows. Give each row an id, or drop those rows.")
     if repeated := sum(times for _, copies, times in found if copies > 1):
         some = sorted(row_names(by_id.collect(where=by_id["rows"] > 1, limit=_SHOWN), "id", len(ids)))
         raise InvalidRowError(

@@ -49,6 +49,4 @@ def resolve(name: str, columns: Collection[str]) -> str:
 
 
 def inexact_key(column: str) -> Complaint:
-    return Complaint(
-        column, "a key this large must be stored as a 64-bit integer or as text, to keep every digit"
-    )
+    return Complaint(column, "a key this large must be stored as a 64-bit integer or as text, to keep every digit")

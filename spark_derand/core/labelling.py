@@ -32,21 +32,12 @@ class Request:
 
     def kept(self, rows: Rows, *, joined: bool) -> list[str]:
         """The input's columns that stay. No new column may take the name of one."""
-        names = (
-            rows.columns if self.keep is None else dict.fromkeys(map(rows.resolve, (*self.ids, *self.keep)))
-        )
-        added = [
-            self.output,
-            *[self.score] * joined,
-            *[BUCKET, THRESHOLD] * self.details,
-            *[REASON] * self.lenient,
-        ]
+        names = rows.columns if self.keep is None else dict.fromkeys(map(rows.resolve, (*self.ids, *self.keep)))
+        added = [self.output, *[self.score] * joined, *[BUCKET, THRESHOLD] * self.details, *[REASON] * self.lenient]
         for name in names:
             if name.lower() in map(str.lower, added):
                 other = (
-                    " Or give the decisions another name with `output`."
-                    if name.lower() == self.output.lower()
-                    else ""
+                    " Or give the decisions another name with `output`." if name.lower() == self.output.lower() else ""
                 )
                 raise SchemaError(
                     f'The table already has a column "{name}", which label adds. Rename or drop it.{other}'
@@ -61,7 +52,8 @@ def check_join(data: Rows, scores: Rows, ids: tuple[str, ...]) -> None:
         ours = data.kind(name, scores.kind(name, "text"))
         if (theirs := scores.kind(name, ours)) != ours:
             raise SchemaError(
-                f'The id "{name}" holds {WORDS[ours]} in the first table and {WORDS[theirs]} in the second. Cast one of them.'
+                f'The id "{name}" holds {WORDS[ours]} in the first table and {WORDS[theirs]} in the second. '
+                "Cast one of them."
             )
 
 

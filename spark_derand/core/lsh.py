@@ -37,10 +37,7 @@ class Lsh:
     @cached_property
     def hashers(self) -> list[tuple[Cells, list[int]]]:
         return [
-            (
-                feature.hasher(self.stream(feature)),
-                hashing.coefficients(self.stream(feature), feature.cell_count()),
-            )
+            (feature.hasher(self.stream(feature)), hashing.coefficients(self.stream(feature), feature.cell_count()))
             for feature in self.features
         ]
 
@@ -69,11 +66,7 @@ class Lsh:
 
 
 def distances(
-    features: Sequence[Feature],
-    columns: Sequence[Value],
-    left: np.ndarray,
-    right: np.ndarray,
-    limit: float = 1.0,
+    features: Sequence[Feature], columns: Sequence[Value], left: np.ndarray, right: np.ndarray, limit: float = 1.0
 ) -> np.ndarray:
     """d for pairs of rows: the chance that a draw splits them. Pairs found to be past `limit` get 1."""
     result = np.ones(len(left))

@@ -18,21 +18,15 @@ from spark_derand.errors import SettingsError
 class OneRow:
     def __init__(self, definition: Definition) -> None:
         self.definition, self.lsh, self.offset = definition, definition.lsh(), definition.offset()
-        self.readers = [
-            (feature.name, settled(feature.kind), feature.form) for feature in definition.features
-        ]
+        self.readers = [(feature.name, settled(feature.kind), feature.form) for feature in definition.features]
         self.names = [feature.name for feature in definition.features]
         self.has_arrays = any(feature.form == "array" for feature in definition.features)
 
     def given(self, row: Any, names: list[str]) -> list[Any]:
         if not isinstance(row, Mapping):
-            convert = getattr(row, "asDict", None) or getattr(
-                row, "to_dict", None
-            )  # Spark's and pandas' rows.
+            convert = getattr(row, "asDict", None) or getattr(row, "to_dict", None)  # Spark's and pandas' rows.
             if convert is None:
-                raise SettingsError(
-                    f"Give a row as a dict of column names and values, not as {type(row).__name__}."
-                )
+                raise SettingsError(f"Give a row as a dict of column names and values, not as {type(row).__name__}.")
             row = convert()
         return [row[name] if name in row else row[resolve(name, list(map(str, row)))] for name in names]
 

@@ -45,9 +45,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def fingerprint(self) -> str:
         """Equal for policies that decide alike: it covers nothing else, not even the columns' present names."""
         features = [{**msgspec.to_builtins(feature), "name": None} for feature in self.features]
-        return _digest(
-            [sorted(features, key=lambda feature: feature["key"]), self.seed, self.lsh_draw, self.draw]
-        )[:16]
+        return _digest([sorted(features, key=lambda feature: feature["key"]), self.seed, self.lsh_draw, self.draw])[:16]
 
 
 def _digest(content: Any) -> str:
@@ -79,9 +77,7 @@ def decode(content: bytes | str, source: str) -> Definition:
                 "Upgrade spark_derand."
             )
         checksum = document.pop("checksum", None)
-        body = {
-            key: value for key, value in document.items() if key not in ("format", "version", "fingerprint")
-        }
+        body = {key: value for key, value in document.items() if key not in ("format", "version", "fingerprint")}
         definition = msgspec.convert(body, Definition)
         if checksum != _checksum(document) or document["fingerprint"] != definition.fingerprint():
             raise ValueError("its content does not match its checksum, so it was changed after it was saved")

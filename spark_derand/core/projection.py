@@ -59,9 +59,7 @@ class Planes:
         def bad_element(row: int) -> str:
             one = vectors.rows(row, row + 1)
             at = np.flatnonzero(~np.isfinite(one.values))[0]
-            complaint = Complaint(
-                self.column, "every element must be finite", f"at position {one.positions()[at]} is"
-            )
+            complaint = Complaint(self.column, "every element must be finite", f"at position {one.positions()[at]} is")
             return complaint.about(one.values[at].item())
 
         ops.reject(np.flatnonzero(sized & ~np.isfinite(peak)), bad_element)

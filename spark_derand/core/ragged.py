@@ -58,9 +58,7 @@ class Vectors(NamedTuple):
     @classmethod
     def of(cls, column: pa.Array) -> "Vectors":
         is_ml = pa.types.is_struct(column.type)
-        fields = (
-            dict(zip([field.name for field in column.type], column.flatten(), strict=True)) if is_ml else {}
-        )
+        fields = dict(zip([field.name for field in column.type], column.flatten(), strict=True)) if is_ml else {}
         starts, elements = unnest(fields.get("values", column))
         if pa.types.is_decimal(elements.type):
             elements = elements.cast(pa.string())
@@ -72,9 +70,7 @@ class Vectors(NamedTuple):
             return dense
         indices = dense.positions()
         indices[np.repeat(sparse, np.diff(starts))] = fields["indices"].filter(sparse).flatten().to_numpy()
-        return dense._replace(
-            indices=indices, sizes=np.where(sparse, fields["size"].fill_null(0).to_numpy(), sizes)
-        )
+        return dense._replace(indices=indices, sizes=np.where(sparse, fields["size"].fill_null(0).to_numpy(), sizes))
 
     def positions(self) -> np.ndarray:
         """Each stored element's index in its vector."""
@@ -85,9 +81,7 @@ class Vectors(NamedTuple):
     def rows(self, first: int, last: int) -> "Vectors":
         span = slice(self.starts[first], self.starts[last])
         indices = None if self.indices is None else self.indices[span]
-        return Vectors(
-            self.starts[first : last + 1] - span.start, self.values[span], indices, self.sizes[first:last]
-        )
+        return Vectors(self.starts[first : last + 1] - span.start, self.values[span], indices, self.sizes[first:last])
 
     def keep(self, rows: np.ndarray) -> "Vectors":
         """The same, with the other rows made null."""

@@ -55,9 +55,7 @@ class Rows(ABC):
         """
 
     @abstractmethod
-    def collect(
-        self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None
-    ) -> pa.Table:
+    def collect(self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None) -> pa.Table:
         """Bring these values, or else all columns, to this process. On Spark each call is one pass."""
 
     @abstractmethod
@@ -100,9 +98,7 @@ class Rows(ABC):
             return default
         if found not in WORDS:
             what = "has no values" if found == "null" else f"holds {found}"
-            raise SchemaError(
-                f'Column "{name}" {what}. Cast it to numbers, dates, text, booleans or an array.'
-            )
+            raise SchemaError(f'Column "{name}" {what}. Cast it to numbers, dates, text, booleans or an array.')
         return cast(Kind, found)
 
     def value(self, name: str, kind: Kind, form: Form) -> Value:
@@ -115,9 +111,7 @@ class Rows(ABC):
 
     def digest(self, names: Sequence[str]) -> Value:
         """64 bits for the exact values of these columns."""
-        return hashing.combine(
-            self.ops, [self.value(name, self.kind(name, "text"), "digest") for name in names]
-        )
+        return hashing.combine(self.ops, [self.value(name, self.kind(name, "text"), "digest") for name in names])
 
     def score(self, name: str) -> Value:
         return hashing.checked_score(self.ops, self._probability(name), self.resolve(name))

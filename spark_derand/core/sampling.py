@@ -115,16 +115,13 @@ def _heavy_slots(counts: np.ndarray) -> tuple[list[int], int]:
     return np.flatnonzero(counts > middle + 4 * spread).tolist(), max(1, round(spread**2 / max(middle, 1)))
 
 
-def _weighed(
-    table: pa.Table, table_rows: int, features: int, groups: Sequence[str], stream: Stream
-) -> Sample:
+def _weighed(table: pa.Table, table_rows: int, features: int, groups: Sequence[str], stream: Stream) -> Sample:
     identity, stratum, copies, rate, cap, score, outcome = canonical_columns(
         table, ["identity", "stratum", "rows", "rate", "cap", "score", "outcome"]
     )
     starts = np.flatnonzero(np.concatenate([[True], stratum[1:] != stratum[:-1]]))
     labels = {
-        name: list(map(group_label, table[f"group{at}"].take(starts).to_pylist()))
-        for at, name in enumerate(groups)
+        name: list(map(group_label, table[f"group{at}"].take(starts).to_pylist())) for at, name in enumerate(groups)
     }
     dice = hashing.uniform(ArrayOps(), identity, stream.word("held out"))
     return Sample(

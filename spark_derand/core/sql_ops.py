@@ -25,9 +25,7 @@ def quote_table(name: str) -> str:
     """catalog.schema.name as SQL. A part may be in backticks."""
     part = r"`(?:[^`]|``)+`|[^.`]+"
     if not re.fullmatch(rf"(?:{part})(?:\.(?:{part}))*", name):
-        raise SettingsError(
-            f"{name!r} is not a table's name. Write catalog.schema.name, with backticks if need be."
-        )
+        raise SettingsError(f"{name!r} is not a table's name. Write catalog.schema.name, with backticks if need be.")
     parts = re.findall(part, name)
     return ".".join(quote(text[1:-1].replace("``", "`") if text[0] == "`" else text) for text in parts)
 
@@ -72,9 +70,7 @@ class Sql:
         return self.text
 
     __or__, __and__, __xor__ = _binary("OR", 1), _binary("AND", 2), _binary("^", 4)
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (
-        _binary(s, 3) for s in ("<", "<=", ">", ">=", "=", "<>")
-    )
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (_binary(s, 3) for s in ("<", "<=", ">", ">=", "=", "<>"))
     __add__, __radd__ = _binary("+", 5), _binary("+", 5, reflected=True)
     __sub__, __rsub__ = _binary("-", 5), _binary("-", 5, reflected=True)
     __mul__, __rmul__, __truediv__ = _binary("*", 6), _binary("*", 6, reflected=True), _binary("/", 6)
@@ -91,9 +87,7 @@ class SqlOps:
     and Spark's elimination of common subexpressions computes them once.
     """
 
-    def __init__(
-        self, *, staged: bool, wide: bool = True, lenient: bool = False, prefix: str = "_derand_"
-    ) -> None:
+    def __init__(self, *, staged: bool, wide: bool = True, lenient: bool = False, prefix: str = "_derand_") -> None:
         self.staged, self.lenient, self.prefix = staged, lenient, prefix
         self.wide = wide
         self.row_name: Sql | None = None
@@ -109,11 +103,7 @@ class SqlOps:
         """The steps from `first` on, in as few selects as their order allows. Spark analyses each select whole."""
         found: list[list[tuple[str, Any]]] = []
         for name, step in self.steps[first:]:
-            if (
-                not found
-                or not isinstance(step, Sql)
-                or any(earlier in step.text for earlier, _ in found[-1])
-            ):
+            if not found or not isinstance(step, Sql) or any(earlier in step.text for earlier, _ in found[-1]):
                 found.append([])
             found[-1].append((name, step))
         return found
@@ -124,9 +114,7 @@ class SqlOps:
             self._reasons.append(call("IF", fails, reason, Sql("NULL")))
             return Sql("NULL")
         row = () if self.row_name is None else (" ", self.row_name)
-        return call(
-            "raise_error", call("concat", f"{ERROR_OPEN}Invalid row", *row, ": ", reason, f".{ERROR_CLOSE}")
-        )
+        return call("raise_error", call("concat", f"{ERROR_OPEN}Invalid row", *row, ": ", reason, f".{ERROR_CLOSE}"))
 
     def reason(self) -> Sql:
         """Why the row is invalid, or null."""

@@ -19,9 +19,7 @@ _TYPE_PATTERNS = {
 def canonical(ops: SqlOps, column: Sql, name: str, kind: Kind, form: Form, stored: str = "") -> Sql:
     """A scalar column's value."""
     if kind == "text":
-        exact = (
-            f"coalesce({column}, '')" if stored == "string" else f"coalesce(binary(string({column})), X'')"
-        )
+        exact = f"coalesce({column}, '')" if stored == "string" else f"coalesce(binary(string({column})), X'')"
         return Sql(f"xxhash64({exact})")
     if form == "digest" and (kind == "boolean" or stored in INTEGER_TYPES):
         return Sql(f"xxhash64(CAST({column} AS BIGINT))")

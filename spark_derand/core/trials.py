@@ -12,9 +12,7 @@ from spark_derand.core.sampling import Sample
 
 PLAIN_DRAWS = 32
 MOST_PLAIN_SD = 0.13  # Limits the harm if the population or the model changes after the fit.
-SPLIT_COST = (
-    10.0  # Splitting a tenth of the pairs that coins split costs as much as using up every allowance.
-)
+SPLIT_COST = 10.0  # Splitting a tenth of the pairs that coins split costs as much as using up every allowance.
 _COIN_MISSES = 2.0  # The cells' limits are so tight that independent coins would miss about two of them.
 
 
@@ -26,9 +24,7 @@ class Part:
         self.rows = sample.total(copies)
         self.total = np.where(self.rows > 0, sample.total(self.mass), 1)
         self.mean_score = sample.total(self.mass * sample.score) / self.total
-        self.variance = (
-            sample.total(self.mass * sample.weight * sample.score * (1 - sample.score)) / self.total**2
-        )
+        self.variance = sample.total(self.mass * sample.weight * sample.score * (1 - sample.score)) / self.total**2
 
     def errors(self, decisions: np.ndarray) -> np.ndarray:
         return self.sample.total(self.mass * decisions) / self.total - self.mean_score
@@ -74,9 +70,7 @@ class Trial:
         return self.judge.sample.score >= cuts.take(self.bucket_of)
 
     def run(self, draws: int) -> "Trial":
-        self.errors += [
-            self.judge.choice.errors(self.decisions(draw)) for draw in range(len(self.errors), draws)
-        ]
+        self.errors += [self.judge.choice.errors(self.decisions(draw)) for draw in range(len(self.errors), draws)]
         return self
 
     def best(self, draws: int) -> int:
@@ -117,9 +111,7 @@ class Trial:
     def splits(self) -> tuple[float, float] | tuple[None, None]:
         """The share of close pairs in different buckets, and the disagreement that the pair law expects of that."""
         count, scores = self.judge.pairs.shape[1], self._apart[1]
-        return (
-            (figure(scores.shape[1] / count), figure(_coin_splits(scores) / count)) if count else (None, None)
-        )
+        return (figure(scores.shape[1] / count), figure(_coin_splits(scores) / count)) if count else (None, None)
 
     def option(self, method: str, width: float | None, draws: int) -> Option:
         best, judge = self.best(draws), self.judge

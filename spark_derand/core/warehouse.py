@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spark_derand.core import hashing, sql_values
 from spark_derand.core.features import Feature
 from spark_derand.core.features.base import settled
-from spark_derand.core.kinds import ARRAY_KINDS, WORDS
+from spark_derand.core.kinds import ARRAY_KINDS, WORDS, Form, Kind
 from spark_derand.core.labelling import DECISION, FINGERPRINT
 from spark_derand.core.policy import Definition
 from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, quote, quote_table
@@ -23,14 +23,14 @@ def require_scalars(features: Sequence[Feature]) -> None:
 
 def _decision(ops: SqlOps, definition: Definition, score: str) -> Sql:
     require_scalars(definition.features)
-    columns = [(feature.name, settled(feature.kind), feature.form) for feature in definition.features]
-    *values, raw_score = [
-        sql_values.canonical(ops, Sql(quote(name)), name, kind, form)
-        for name, kind, form in [*columns, (score, "number", "real")]
+    columns: list[tuple[str, Kind, Form]] = [
+        (feature.name, settled(feature.kind), feature.form) for feature in definition.features
     ]
+    columns.append((score, "number", "real"))
+    *values, raw_score = [sql_values.canonical(ops, Sql(quote(name)), name, kind, form) for name, kind, form in columns]
     cut = hashing.threshold(ops, definition.lsh().bucket(ops, values), definition.offset())
     decided = hashing.decision(ops, hashing.checked_score(ops, raw_score, score), cut)
-    guards = [sql_values.kind_guard(name, kind) for name, kind, _ in [*columns, (score, "number", "real")]]
+    guards = [sql_values.kind_guard(name, kind) for name, kind, _ in columns]
     return call("coalesce", *guards, decided)
 
 
@@ -44,8 +44,8 @@ def view(definition: Definition, score: str, name: str, source: str) -> str:
     # Spark 3.5 has no `* EXCEPT`, so the rows travel as a struct, past the helper columns.
     query = f"(SELECT *, struct(*) AS _derand_row FROM {quote_table(source)})"
     for level in ops.levels():
-        columns = ", ".join(f"{literal(step)} AS {column}" for column, step in level)
-        query = f"(SELECT *, {columns}\nFROM {query})"
+        added = ", ".join(f"{literal(step)} AS {column}" for column, step in level)
+        query = f"(SELECT *, {added}\nFROM {query})"
     return (
         f"CREATE OR REPLACE VIEW {quote_table(name)} AS\n"
         f"SELECT _derand_row.*, {decided} AS {DECISION}, {literal(definition.fingerprint())} AS {FINGERPRINT}\n"

@@ -65,9 +65,7 @@ def disagreement(found: Findings) -> Figure:
         ("expected", "expected of this method", OURS, ":"),
         ("forced", "forced by the scores", QUIET, "-"),
     ):
-        axes.plot(
-            x, bands[column].to_numpy(), line, color=colour, label=label, marker="." if len(x) == 1 else ""
-        )
+        axes.plot(x, bands[column].to_numpy(), line, color=colour, label=label, marker="." if len(x) == 1 else "")
     seen, low, high = (bands[name].to_numpy() for name in ("observed", "observed_low", "observed_high"))
     axes.errorbar(
         x,
@@ -109,8 +107,7 @@ def group_rates(cells: pd.DataFrame) -> Figure:
         label="decided, with 95% interval",
     )
     names = [
-        cell_name(a, g, None if pd.isna(o) else o)
-        for a, g, o in cells[["attribute", "group", "outcome"]].to_numpy()
+        cell_name(a, g, None if pd.isna(o) else o) for a, g, o in cells[["attribute", "group", "outcome"]].to_numpy()
     ]
     rates.set_yticks(y, list(map(_short, names)))
     rates.set(xlabel="Share decided 1", ylim=(len(cells) - 0.4, -0.6))
@@ -136,20 +133,13 @@ def alternatives(table: pd.DataFrame) -> Figure:
     titles = {column: title for column, title in titles.items() if table[column].notna().any()}
     figure = _figure(2.1)
     for axes, (column, title) in zip(
-        figure.subplots(1, len(titles), sharex=True, sharey=True, squeeze=False)[0],
-        titles.items(),
-        strict=True,
+        figure.subplots(1, len(titles), sharex=True, sharey=True, squeeze=False)[0], titles.items(), strict=True
     ):
         bars = axes.barh(
-            table["method"].tolist(),
-            100 * table[column].to_numpy(float),
-            0.6,
-            color=[QUIET, OURS, "#8a5fb0", COINS],
+            table["method"].tolist(), 100 * table[column].to_numpy(float), 0.6, color=[QUIET, OURS, "#8a5fb0", COINS]
         )
         axes.bar_label(bars, fmt="%.1f", padding=3)
-        axes.set(
-            xlabel="points", xlim=(0, 125 * max(table[list(titles)].max().max(), 0.01)), ylim=(3.5, -0.5)
-        )
+        axes.set(xlabel="points", xlim=(0, 125 * max(table[list(titles)].max().max(), 0.01)), ylim=(3.5, -0.5))
         axes.set_title(title, fontsize=10)
     return figure
 
@@ -177,9 +167,7 @@ def tradeoff(certificate: Certificate) -> Figure:
             fontsize=8,
             color=QUIET,
         )
-    options = {"this policy": certificate.chosen} | {
-        option.method: option for option in certificate.alternatives
-    }
+    options = {"this policy": certificate.chosen} | {option.method: option for option in certificate.alternatives}
     _methods(axes, {name: (100 * (o.needless_splits or 0), 100 * o.error) for name, o in options.items()})
     axes.set(xlabel="Close pairs split needlessly, %", ylabel="Worst cell's error, points")
     return figure
@@ -193,7 +181,6 @@ def scatter_of_methods(points: Mapping[str, tuple[float, float]]) -> Figure:
     _methods(axes, points)
     axes.axhline(1, color=QUIET, linewidth=0.6, linestyle=":")
     axes.set(
-        xlabel="Needless splits of close pairs, against coin flips",
-        ylabel="Worst group's error, against coin flips",
+        xlabel="Needless splits of close pairs, against coin flips", ylabel="Worst group's error, against coin flips"
     )
     return figure

@@ -46,9 +46,7 @@ def audit_page(found: Findings) -> str:
     cells = found.groups[found.groups["rows"] > 0]
     # Where there are too many to show, failures come first, and then the largest groups.
     ranked = cells.sort_values(["passed", "rows"], ascending=[True, False], kind="stable")
-    attributes = (
-        list(found.alternatives.groupby("attribute", sort=False))[:_MOST_ATTRIBUTES] if found.rows else []
-    )
+    attributes = list(found.alternatives.groupby("attribute", sort=False))[:_MOST_ATTRIBUTES] if found.rows else []
     return template.render(
         found=found,
         disagreement_chart=found.bands["sampled"].any() and charts.disagreement(found),
@@ -57,9 +55,7 @@ def audit_page(found: Findings) -> str:
         cells=_records(ranked.head(_MOST_TABLE_ROWS).sort_index()),
         cell_count=len(cells),
         alternatives=[(name, charts.alternatives(table), _records(table)) for name, table in attributes],
-        **{
-            name: _records(getattr(found, name)) for name in ("bands", "buckets", "worst_pairs", "lookalikes")
-        },
+        **{name: _records(getattr(found, name)) for name in ("bands", "buckets", "worst_pairs", "lookalikes")},
     )
 
 
@@ -72,9 +68,7 @@ def policy_page(policy: Definition) -> str:
         policy=policy,
         certificate=certificate,
         chart=certificate and certificate.alternatives and charts.tradeoff(certificate),
-        cells=sorted(certificate.cells, key=lambda cell: -cell.rows)[:_MOST_TABLE_ROWS]
-        if certificate
-        else (),
+        cells=sorted(certificate.cells, key=lambda cell: -cell.rows)[:_MOST_TABLE_ROWS] if certificate else (),
     )
 
 

@@ -16,9 +16,7 @@ _MOST_LINES = 12
 
 def _lines(*lines: str) -> str:
     """Users' text may hold control characters, which a terminal would obey."""
-    return "".join(
-        c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in "\n".join(filter(None, lines))
-    )
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in "\n".join(filter(None, lines)))
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -31,10 +29,7 @@ def _table(frame: pd.DataFrame) -> str:
 
 
 def policy_text(policy: Definition) -> str:
-    width, certificate = (
-        f", width {policy.width:g} standard deviations" if policy.width else "",
-        policy.certificate,
-    )
+    width, certificate = (f", width {policy.width:g} standard deviations" if policy.width else "", policy.certificate)
     lines = [
         f'Policy {policy.fingerprint()}: scheme {policy.scheme}{width}, for the score "{policy.score}"',
         "Similar means (a split pair gets independent thresholds):" if policy.features else "",
@@ -42,15 +37,15 @@ def policy_text(policy: Definition) -> str:
         _wrapped(words.fairness_constant(policy)),
     ]
     if certificate is None:
-        return _lines(
-            *lines, "Not certified: a plain draw, so a group's rate may be many points from its mean score."
-        )
+        return _lines(*lines, "Not certified: a plain draw, so a group's rate may be many points from its mean score.")
     worst = max(certificate.cells, key=lambda cell: abs(cell.held_out_error or 0))
     return _lines(
         *lines,
-        f"Certified on {certificate.sampled_rows:,} of {certificate.rows:,} rows, with a tolerance of {points(certificate.tolerance)} points.",
+        f"Certified on {certificate.sampled_rows:,} of {certificate.rows:,} rows, "
+        f"with a tolerance of {points(certificate.tolerance)} points.",
         _wrapped(
-            f"On rows kept out of the choice, the worst of {len(certificate.cells)} cells is {cell_name(worst.attribute, worst.group, worst.outcome)}: "
+            f"On rows kept out of the choice, the worst of {len(certificate.cells)} cells is "
+            f"{cell_name(worst.attribute, worst.group, worst.outcome)}: "
             f"{points(abs(worst.held_out_error or 0))} points from its mean score, where independent coins have a "
             f"standard deviation of {points(worst.held_out_noise)}. {words.TRADEOFF_NOTE}"
         ),
@@ -63,9 +58,7 @@ def audit_text(found: Findings) -> str:
     overall = found.groups[found.groups["outcome"].isna()]
     rates = pd.DataFrame(
         {
-            "group": [
-                cell_name(a, g, None) for a, g in zip(overall["attribute"], overall["group"], strict=True)
-            ],
+            "group": [cell_name(a, g, None) for a, g in zip(overall["attribute"], overall["group"], strict=True)],
             "rows": overall["rows"].map("{:,}".format),
             "mean score": overall["mean_score"].map(share),
             "decision rate": overall["rate"].map(share),
@@ -73,10 +66,7 @@ def audit_text(found: Findings) -> str:
     )
     return _lines(
         words.verdict(found),
-        *(
-            _wrapped(f"  {name:<7}{gate.status:<13}{gate.detail}", " " * 22)
-            for name, gate in found.gates.items()
-        ),
+        *(_wrapped(f"  {name:<7}{gate.status:<13}{gate.detail}", " " * 22) for name, gate in found.gates.items()),
         f"{found.undecided:,} rows have no decision, and are left out." if found.undecided else "",
         f"Pairs within distance {found.radius:g} decided differently: {found.disagreement}"
         if found.sampled_pairs
@@ -92,9 +82,7 @@ def diff_text(churn: Churn) -> str:
     groups = churn.groups
     table = pd.DataFrame(
         {
-            "group": [
-                cell_name(a, g, None) for a, g in zip(groups["attribute"], groups["group"], strict=True)
-            ],
+            "group": [cell_name(a, g, None) for a, g in zip(groups["attribute"], groups["group"], strict=True)],
             "rows": groups["rows"].map("{:,}".format),
             **{name: groups[name].map(share) for name in ("before", "after", "flipped", "least")},
         }
@@ -102,7 +90,8 @@ def diff_text(churn: Churn) -> str:
     return _lines(
         f"{churn.flipped:,} of {churn.rows:,} decisions flipped: {churn.gained:,} to 1, and {churn.lost:,} to 0.",
         *(f"  {count:,}: {words.CAUSES[cause]}" for cause, count in churn.causes.items() if count),
-        f"The new scores force about {churn.least_flips:,.0f} flips. Fresh coins would give about {churn.coin_flips:,.0f}.",
+        f"The new scores force about {churn.least_flips:,.0f} flips. "
+        f"Fresh coins would give about {churn.coin_flips:,.0f}.",
         f"Decided only before: {churn.only_before:,}. Only after: {churn.only_after:,}."
         if churn.only_before or churn.only_after
         else "",

@@ -18,9 +18,7 @@ CAUSES = {
     "policy": "the policy changed",
     "unknown": "unknown (give the earlier policy, or label with details)",
 }
-TRADEOFF_NOTE = (
-    "Errors below are the worst cell's, in points, on all sampled rows, which flatters a best draw."
-)
+TRADEOFF_NOTE = "Errors below are the worst cell's, in points, on all sampled rows, which flatters a best draw."
 _FAULTS = {
     "replay": "some stored decisions are not what the policy gives",
     "rates": "a group's rate strayed from what the model intended",
@@ -41,21 +39,18 @@ def verdict(found: Findings) -> str:
         return "Passed: similar people were treated alike, and every group kept its rate."
     if faults := [_FAULTS[name] for name, gate in found.gates.items() if gate.status == "failed"]:
         return f"Failed: {', and '.join(faults)}."
-    return "Inconclusive: " + (
-        "no similar people were found to compare." if found.rows else "there are no decisions."
-    )
+    return "Inconclusive: " + ("no similar people were found to compare." if found.rows else "there are no decisions.")
 
 
 def fairness_constant(policy: Definition) -> str:
     if not policy.features:
         return "Everybody shares one threshold, so only their scores can part two rows."
     terms = " + ".join(f"{f.slope()[0]:.3g} x {f.slope()[1]} in {f.name}" for f in policy.features[:12])
-    caveat = (
-        " A certified draw is chosen, so for it this is measured, not proved." if policy.certificate else ""
-    )
+    caveat = " A certified draw is chosen, so for it this is measured, not proved." if policy.certificate else ""
     return (
         "Over plain draws, two rows are decided differently with chance at most |f - f'| + d/2, so scores with "
-        f"|f - f'| <= alpha d give the constant alpha + 1/2. Here d <= {terms}{' + ...' * (len(policy.features) > 12)}.{caveat}"
+        "|f - f'| <= alpha d give the constant alpha + 1/2. "
+        f"Here d <= {terms}{' + ...' * (len(policy.features) > 12)}.{caveat}"
     )
 
 
@@ -65,7 +60,9 @@ def simpler_choice(certificate: Certificate) -> str:
     if not options:
         return ""
     if options[CUT].passed:
-        return "A simpler choice serves this data as well: a cut at 0.5 keeps every rate, and splits no pair needlessly."
+        return (
+            "A simpler choice serves this data as well: a cut at 0.5 keeps every rate, and splits no pair needlessly."
+        )
     if options[ONE_THRESHOLD].passed:
         return (
             'A simpler choice serves this data as well: scheme="threshold" keeps every rate, and splits no pair '

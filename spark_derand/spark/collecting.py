@@ -22,8 +22,5 @@ def to_arrow(frame: DataFrame) -> pa.Table:
                     writer.write_batch(batch)
                 yield pa.record_batch([pa.array([sink.getvalue().to_pybytes()])], ["batch"])
 
-        parts = [
-            pa.ipc.open_stream(row[0]).read_all()
-            for row in frame.mapInArrow(as_bytes, "batch binary").collect()
-        ]
+        parts = [pa.ipc.open_stream(row[0]).read_all() for row in frame.mapInArrow(as_bytes, "batch binary").collect()]
         return pa.concat_tables(parts) if parts else to_arrow_schema(frame.schema).empty_table()

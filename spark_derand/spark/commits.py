@@ -34,9 +34,7 @@ def records(spark: SparkSession, place: Place) -> list[dict[str, Any]]:
     found = []
     for commit in spark.sql(f"DESCRIBE HISTORY {place.sql}").collect():
         properties = json.loads((commit["operationParameters"] or {}).get("properties") or "{}")
-        text = commit["userMetadata"] or (
-            properties.get(KEY) if commit["operation"] == "SET TBLPROPERTIES" else None
-        )
+        text = commit["userMetadata"] or (properties.get(KEY) if commit["operation"] == "SET TBLPROPERTIES" else None)
         if text and text.startswith(f'{{"{KEY}"'):
             found.append(json.loads(text)[KEY])
         if commit["operation"] == "RESTORE" or (found and found[-1]["mode"] == "overwrite"):
@@ -53,9 +51,7 @@ def run_with_record(spark: SparkSession, place: Place, statement: str, record: d
         # Serverless compute refuses it. The record follows in a commit of its own.
         changed = spark.sql(statement).collect()[0]["num_affected_rows"]
         if changed:
-            spark.sql(
-                f"ALTER TABLE {place.sql} SET TBLPROPERTIES ({KEY} = {_plain_literal(note(record))})"
-            ).collect()
+            spark.sql(f"ALTER TABLE {place.sql} SET TBLPROPERTIES ({KEY} = {_plain_literal(note(record))})").collect()
         return
     try:
         spark.sql(statement).collect()

@@ -42,8 +42,7 @@ def read_csv(
         columnNameOfCorruptRecord=MALFORMED,
     )
     fields = [
-        F.trim(F.translate(F.coalesce(F.col(f"c{column}"), F.lit("")), "\ufeff", ""))
-        for column in range(len(names))
+        F.trim(F.translate(F.coalesce(F.col(f"c{column}"), F.lit("")), "\ufeff", "")) for column in range(len(names))
     ]
     # Headers, titles and empty rows go by their content, so that each file of a folder may have its own.
     # Using every field also stops Spark from parsing only some, and missing a malformed record.
@@ -55,7 +54,10 @@ def read_csv(
     other_header = sum((F.lower(field).isin(*named).cast("int") for field in fields), F.lit(0)) >= max(
         2, len(names) - 1
     )
-    message = f"{ERROR_OPEN}Invalid row in {path}: the files have different headers; give them the same columns in the same order.{ERROR_CLOSE}"
+    message = (
+        f"{ERROR_OPEN}Invalid row in {path}: the files have different headers; "
+        f"give them the same columns in the same order.{ERROR_CLOSE}"
+    )
     records = records.where(F.when(other_header, F.raise_error(message)).isNull())
     return records.select(*(F.col(f"c{column}").alias(name) for column, name in enumerate(names)), MALFORMED)
 

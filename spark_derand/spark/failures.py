@@ -19,9 +19,7 @@ def in_our_words(doing: str | None = None) -> Iterator[None]:
     except (PySparkException, Py4JJavaError) as error:
         text = str(error)
         # A query plan in the message would show our SQL text, which holds the marker and the policy.
-        if ours := re.search(
-            f"{re.escape(ERROR_OPEN)}(Invalid row[^',].*?){re.escape(ERROR_CLOSE)}", text, re.S
-        ):
+        if ours := re.search(f"{re.escape(ERROR_OPEN)}(Invalid row[^',].*?){re.escape(ERROR_CLOSE)}", text, re.S):
             raise InvalidRowError(ours[1]) from None
         if doing is None:
             raise

@@ -49,11 +49,7 @@ def write(writer: DataFrameWriter, place: Place, *, exists: bool, append: bool) 
             )
         if append and exists:  # Links cost nothing, and make an append one swap too.
             shutil.copytree(
-                path,
-                staging,
-                copy_function=os.link,
-                dirs_exist_ok=True,
-                ignore=shutil.ignore_patterns("*_SUCCESS*"),
+                path, staging, copy_function=os.link, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*_SUCCESS*")
             )
         if os.path.exists(path):
             os.rename(path, _beside(path, "earlier"))

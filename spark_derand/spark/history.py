@@ -26,9 +26,7 @@ _ESTIMATES = (
 )
 
 
-def append(
-    spark: SparkSession, place: Place, audit: dict[str, Any], source: str, version: int | None
-) -> None:
+def append(spark: SparkSession, place: Place, audit: dict[str, Any], source: str, version: int | None) -> None:
     figures = [
         *(
             {"metric": f"gate_{name}", "passed": {"passed": True, "failed": False}.get(gate["status"])}

@@ -13,9 +13,7 @@ from spark_derand.spark.rows import SparkRows
 _MATCHES, _BUCKET, _EARLIER = "_derand_matches", "_derand_bucket", "_derand_reason"
 
 
-def label(
-    data: DataFrame, scores: DataFrame | None, definition: Definition, lsh: Lsh, request: Request
-) -> DataFrame:
+def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh: Lsh, request: Request) -> DataFrame:
     rows = SparkRows(data, request.ids, lenient=request.lenient, engine=request.engine)
     kept = request.kept(rows, joined=scores is not None)
     bucket = rows.bucket(lsh)
@@ -51,9 +49,7 @@ def join_scores(data: DataFrame, scores: DataFrame, ids: tuple[str, ...], score:
     check_join(ours, theirs, ids)
     keys = {f"_derand_key{at}": theirs.raw(name) for at, name in enumerate(ids)}
     found = theirs.group(keys, carried={"score": theirs.raw(score)}).frame
-    found = found.select(
-        *keys, F.col("rows").alias(_MATCHES), F.when(F.col("rows") == 1, F.col("score")).alias(score)
-    )
+    found = found.select(*keys, F.col("rows").alias(_MATCHES), F.when(F.col("rows") == 1, F.col("score")).alias(score))
     same = [F.expr(f"{ours.raw(name)} = {key}") for name, key in zip(ids, keys, strict=True)]
     return data.join(found, same, "left").drop(*keys)
 

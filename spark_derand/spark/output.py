@@ -27,9 +27,7 @@ class Output:
         if place.format != "delta" and not place.is_table:
             folders.recover(place)
         self.earlier = place.existing(spark, **(_CSV if place.format == "csv" else {}))
-        self.location = (
-            place.delta_location(spark) if self.earlier is not None and place.is_table else place.name
-        )
+        self.location = place.delta_location(spark) if self.earlier is not None and place.is_table else place.name
         self._check_mode()
 
     def _check_mode(self) -> None:
@@ -42,28 +40,20 @@ class Output:
             path = None if place.is_table else folders.local_path(place)
             # What a killed first write to Delta leaves is ours to write over.
             names = (
-                os.listdir(path)
-                if path and os.path.isdir(path)
-                else [path]
-                if path and os.path.exists(path)
-                else []
+                os.listdir(path) if path and os.path.isdir(path) else [path] if path and os.path.exists(path) else []
             )
             if names and not (place.format == "delta" and "_delta_log" in names):
                 raise SettingsError(
                     f"{place} holds something that is not a {place.format} table. Choose another output."
                 )
         elif self.mode == "error":
-            raise SettingsError(
-                f"{place} already exists. Choose --mode overwrite, append or merge, or another output."
-            )
+            raise SettingsError(f"{place} already exists. Choose --mode overwrite, append or merge, or another output.")
         elif FINGERPRINT not in self.earlier.columns:
             raise SettingsError(
                 f"{place} is not a table that label wrote: it has no {FINGERPRINT}. Choose another output."
             )
         elif place.is_table and not self.location:
-            raise SettingsError(
-                f"{place} is not a Delta table, so a failed run could not be undone. Write to Delta."
-            )
+            raise SettingsError(f"{place} is not a Delta table, so a failed run could not be undone. Write to Delta.")
 
     @property
     def keeps_rows(self) -> bool:
@@ -76,24 +66,19 @@ class Output:
         self._check_columns(decided)
         staying = self.earlier.where(f"({self.where}) IS NOT TRUE") if self.where else self.earlier
         keys = decided.select(*(F.col(quote(name)).alias(f"id{at}") for at, name in enumerate(ids)))
-        ours = staying.select(
-            *(F.col(quote(name)).alias(f"id{at}") for at, name in enumerate(ids)), FINGERPRINT
-        )
+        ours = staying.select(*(F.col(quote(name)).alias(f"id{at}") for at, name in enumerate(ids)), FINGERPRINT)
         if self.place.format in ("csv", "json"):
-            keys, ours = (
-                f.withColumns({key: F.col(key).cast("string") for key in keys.columns}) for f in (keys, ours)
-            )
+            keys, ours = (f.withColumns({key: F.col(key).cast("string") for key in keys.columns}) for f in (keys, ours))
         # A merge that would replace every row of the other policy is still a change that must be asked for.
         if fingerprint and (others := ours.where(f"{FINGERPRINT} <> {literal(fingerprint)}").take(1)):
             raise SettingsError(
                 f"{self.place} holds decisions of the policy {others[0][FINGERPRINT]}, and this is {fingerprint}. "
                 "Write to a new table, replace all of it with --mode overwrite, or insist with --allow-mixed-policies."
             )
-        if self.mode != "merge" and len(
-            repeats := to_arrow(ours.join(keys, keys.columns, "left_semi").limit(5))
-        ):
+        if self.mode != "merge" and len(repeats := to_arrow(ours.join(keys, keys.columns, "left_semi").limit(5))):
             raise InvalidRowError(
-                f"{self.place} already has ids that this run would add, such as {'; '.join(sorted(row_names(repeats, 'id', len(ids))))}. "
+                f"{self.place} already has ids that this run would add, "
+                f"such as {'; '.join(sorted(row_names(repeats, 'id', len(ids))))}. "
                 "Use --mode merge to replace them, or add the date to --id if people are decided again each day."
             )
 
@@ -101,10 +86,7 @@ class Output:
         assert self.earlier is not None
         is_text = self.place.format in ("csv", "json")
         old, new = (
-            [
-                field.name.lower() + ("" if is_text else f" {field.dataType.simpleString()}")
-                for field in frame.schema
-            ]
+            [field.name.lower() + ("" if is_text else f" {field.dataType.simpleString()}") for field in frame.schema]
             for frame in (self.earlier, decided)
         )
         # JSON leaves out nulls, and CSV is read by position.
@@ -112,7 +94,8 @@ class Output:
         if differs.get(self.place.format, set(old) ^ set(new)):
             raise SchemaError(
                 f"{self.place} has other columns than this run would write. Only there: {sorted(set(old) - set(new))}. "
-                f"Only here: {sorted(set(new) - set(old))}. Make them the same, in the same order, or use --mode overwrite."
+                f"Only here: {sorted(set(new) - set(old))}. Make them the same, in the same order, "
+                "or use --mode overwrite."
             )
 
     def write(
@@ -125,9 +108,7 @@ class Output:
             writer = writer.options(**_CSV_WRITING) if self.place.format == "csv" else writer
             if self.place.is_table:
                 return self.place.save(writer)
-            return folders.write(
-                writer, self.place, exists=self.earlier is not None, append=self.mode == "append"
-            )
+            return folders.write(writer, self.place, exists=self.earlier is not None, append=self.mode == "append")
         writer = writer.option("userMetadata", commits.note(record))
         if self.earlier is None:
             if any(character in name for name in decided.columns for character in " ,;{}()\n\t="):
@@ -139,11 +120,7 @@ class Output:
         else:
             if not partition_by:
                 kept = self.spark.sql(f"DESCRIBE DETAIL {self.place.sql}").collect()[0]["partitionColumns"]
-                writer = (
-                    writer.partitionBy(*(name for name in kept if name in decided.columns))
-                    if kept
-                    else writer
-                )
+                writer = writer.partitionBy(*(name for name in kept if name in decided.columns)) if kept else writer
             # Static: under a session's dynamic overwrite, old partitions would stay.
             writer = writer.mode("overwrite").options(overwriteSchema="true", partitionOverwriteMode="static")
         self.place.save(writer)
@@ -158,9 +135,7 @@ class Output:
         unchanged = " AND ".join(f"{comparable('old', f)} <=> {comparable('new', f)}" for f in decided.schema)
         # Named one by one: Delta's `SET *` trips over a backtick in a name.
         columns = list(map(quote, decided.columns))
-        updates, values = (
-            ", ".join(form.format(name) for name in columns) for form in ("{0} = new.{0}", "new.{0}")
-        )
+        updates, values = (", ".join(form.format(name) for name in columns) for form in ("{0} = new.{0}", "new.{0}"))
         decided.createTempView(view)
         try:
             statement = (

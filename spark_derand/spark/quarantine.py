@@ -17,15 +17,13 @@ def add(table: Output, labelled: DataFrame, ids: Sequence[str], record: dict[str
     given = [quote(name) for name in labelled.columns if name not in (DECISION, REASON, BUCKET, THRESHOLD)]
     source = SOURCE_ROW if SOURCE_ROW in labelled.columns else f"to_json(struct({', '.join(given)}))"
     rows = labelled.where(f"{REASON} IS NOT NULL").selectExpr(
-        *map(quote, ids),
-        REASON,
-        f"{source} AS {SOURCE_ROW}",
-        f"{literal(record[FINGERPRINT])} AS {FINGERPRINT}",
+        *map(quote, ids), REASON, f"{source} AS {SOURCE_ROW}", f"{literal(record[FINGERPRINT])} AS {FINGERPRINT}"
     )
     if table.earlier is not None:
         if set(table.earlier.columns) != set(rows.columns):
             raise SettingsError(
-                f"{table.place} has the columns {table.earlier.columns}, not a quarantine's {rows.columns}. Choose another."
+                f"{table.place} has the columns {table.earlier.columns}, not a quarantine's {rows.columns}. "
+                "Choose another."
             )
         rows = rows.exceptAll(
             table.earlier.select(*(table.earlier[quote(f.name)].cast(f.dataType) for f in rows.schema))

@@ -37,9 +37,7 @@ class Source:
         """The rows, where one that did not parse is an error."""
         if not self.is_text:
             return self.frame
-        message = F.concat(
-            F.lit(f"{ERROR_OPEN}Invalid row in {self.place}: "), PROBLEM, F.lit(f".{ERROR_CLOSE}")
-        )
+        message = F.concat(F.lit(f"{ERROR_OPEN}Invalid row in {self.place}: "), PROBLEM, F.lit(f".{ERROR_CLOSE}"))
         return self.frame.where(F.when(F.col(PROBLEM).isNotNull(), F.raise_error(message)).isNull()).drop(
             PROBLEM, SOURCE_ROW
         )
@@ -62,18 +60,13 @@ def read(
             if place.format == "delta" and not place.is_table
             else ""
         )
-        raise SettingsError(
-            f"There is no {'' if place.is_table else place.format + ' '}table at {place}.{hint}"
-        )
+        raise SettingsError(f"There is no {'' if place.is_table else place.format + ' '}table at {place}.{hint}")
     if is_text:
         if place.format == "csv":
             frame = read_csv(spark, place.name, list(kinds), options.delimiter, options.encoding)
         else:
             frame = spark.read.json(
-                place.name,
-                primitivesAsString=True,
-                columnNameOfCorruptRecord=MALFORMED,
-                encoding=options.encoding,
+                place.name, primitivesAsString=True, columnNameOfCorruptRecord=MALFORMED, encoding=options.encoding
             )
             if MALFORMED not in frame.columns:
                 frame = frame.withColumn(MALFORMED, F.lit(None).cast("string"))

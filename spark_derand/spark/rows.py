@@ -96,9 +96,7 @@ class SparkRows(Rows):
                 digest = sql_values.canonical(self.ops, Sql("_token"), column, "text", "digest", plain)
             else:
                 # Straight from Parquet, Spark can hand a lambda 0 for a null element. `get` sees the null.
-                digest = sql_values.canonical(
-                    self.ops, Sql(f"get({tokens}, _at)"), column, "number", "digest", "int"
-                )
+                digest = sql_values.canonical(self.ops, Sql(f"get({tokens}, _at)"), column, "number", "digest", "int")
             value, sent_as = Sql(f"transform({tokens}, (_token, _at) -> {digest})"), pa.list_(pa.int64())
         self._sent_as[value.text] = sent_as
         return value
@@ -113,9 +111,7 @@ class SparkRows(Rows):
             second = f"coalesce(get({vector}.values, {at}), 0D)"
         else:
             size, second = call("size", vector), f"double(get({vector}, 1))"
-        checked = self.ops.require(
-            Sql(f"({vector} IS NULL OR {size} = 2)"), size, two_classes(self.resolve(name))
-        )
+        checked = self.ops.require(Sql(f"({vector} IS NULL OR {size} = 2)"), size, two_classes(self.resolve(name)))
         return Sql(f"IF({vector} IS NOT NULL AND {checked} = 2, {second}, NULL)")
 
     def raw(self, name: str) -> Sql:
@@ -131,16 +127,12 @@ class SparkRows(Rows):
         bucket = in_sql.bucket(self.ops, [self.feature(feature) for feature in in_sql.features])
         if not in_python:
             return bucket
-        rest = self._in_python(
-            udfs.Buckets(lsh.only(in_python)), [self.feature(feature) for feature in in_python]
-        )
+        rest = self._in_python(udfs.Buckets(lsh.only(in_python)), [self.feature(feature) for feature in in_python])
         return self.ops.mod(bucket + rest)
 
     def _in_python(self, job: udfs.Buckets | udfs.Digests, values: Sequence[Sql]) -> Sql:
         types = [self._sent_as.get(value.text) for value in values]
-        result = self.ops.step(
-            udfs.in_python(self.frame.sparkSession, job, [F.expr(v.text) for v in values], types)
-        )
+        result = self.ops.step(udfs.in_python(self.frame.sparkSession, job, [F.expr(v.text) for v in values], types))
         return self.unless(Sql(f"{result}.reason"), Sql(f"{result}.value"))
 
     def unless(self, reason: Sql, value: Sql) -> Sql:
@@ -150,9 +142,7 @@ class SparkRows(Rows):
     def staged(self) -> DataFrame:
         """The frame with every shared value as a column."""
         for level in self.ops.levels(self._steps_taken):
-            columns = [
-                (_column(step) if isinstance(step, Sql | int) else step).alias(name) for name, step in level
-            ]
+            columns = [(_column(step) if isinstance(step, Sql | int) else step).alias(name) for name, step in level]
             self._staged = self._staged.select("*", *columns)
         self._steps_taken = len(self.ops.steps)
         return self._staged
@@ -174,18 +164,13 @@ class SparkRows(Rows):
         where: Value = None,
         mostly_distinct: bool = False,
     ) -> "SparkRows":
-        figures = [
-            *(F.sum(name).alias(name) for name in sums),
-            *(F.first(name).alias(name) for name in carried),
-        ]
+        figures = [*(F.sum(name).alias(name) for name in sums), *(F.first(name).alias(name) for name in carried)]
         selected = self.select({**keys, **sums, **carried}, where)
         if mostly_distinct:  # Spark would first try to combine rows in each partition, for nothing.
             selected = selected.repartition(*keys)
         return SparkRows(selected.groupBy(*keys).agg(F.count("*").alias("rows"), *figures))
 
-    def collect(
-        self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None
-    ) -> pa.Table:
+    def collect(self, values: Mapping[str, Value] = {}, where: Value = None, limit: int | None = None) -> pa.Table:
         frame = self.select(values or {name: self.raw(name) for name in self.columns}, where)
         return to_arrow(frame if limit is None else frame.limit(limit))
 
@@ -207,12 +192,7 @@ class SparkRows(Rows):
 
     def vector_size(self, name: str) -> int:
         vector = self.value(name, "vector", "array")
-        some = (
-            self.staged()
-            .where(f"{self.raw(name)} IS NOT NULL")
-            .select(_column(vector).alias("vector"))
-            .limit(1)
-        )
+        some = self.staged().where(f"{self.raw(name)} IS NOT NULL").select(_column(vector).alias("vector")).limit(1)
         return ArrowRows(to_arrow(some)).vector_size("vector")
 
 

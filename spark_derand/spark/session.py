@@ -19,13 +19,9 @@ def local_builder() -> SparkSession.Builder:
     """An embedded Spark with Delta, whose jars Spark fetches from Maven Central on first use."""
     java_home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(java_home, "bin") if java_home else None):
-        raise SettingsError(
-            "Spark needs Java 17 or later: install it, and put `java` on PATH or set JAVA_HOME."
-        )
+        raise SettingsError("Spark needs Java 17 or later: install it, and put `java` on PATH or set JAVA_HOME.")
     if not find_spec("delta"):
-        raise SettingsError(
-            "An embedded Spark needs delta-spark. Install spark_derand with its `spark` extra."
-        )
+        raise SettingsError("An embedded Spark needs delta-spark. Install spark_derand with its `spark` extra.")
     from delta import configure_spark_with_delta_pip
 
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

@@ -21,9 +21,7 @@ _ZONE = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
 _BOOLEANS = "map('true', true, 'false', false, '1', true, '0', false)"
 
 
-def typed(
-    frame: DataFrame, kinds: Mapping[str, str | None], decimal: str | None, date_format: str | None
-) -> DataFrame:
+def typed(frame: DataFrame, kinds: Mapping[str, str | None], decimal: str | None, date_format: str | None) -> DataFrame:
     """The named columns as their kinds (None: inferred), with `PROBLEM` and the row's own text in `SOURCE_ROW`.
 
     A value that does not parse makes its row invalid. It never becomes a missing value.
@@ -31,17 +29,14 @@ def typed(
     columns = [name for name in frame.columns if name != MALFORMED]
     wanted = {resolve(name, columns): kind for name, kind in kinds.items()}
     stored = {field.name: field.dataType for field in frame.schema}
-    scalars = [
-        n for n, kind in wanted.items() if kind in (None, "number", "key") and stored[n] == T.StringType()
-    ]
+    scalars = [n for n, kind in wanted.items() if kind in (None, "number", "key") and stored[n] == T.StringType()]
     mark = decimal or _decimal_mark(frame, [name for name in scalars if wanted[name] != "key"])
-    wanted |= _inferred(
-        frame, [name for name, kind in wanted.items() if kind is None], stored, mark, date_format
-    )
+    wanted |= _inferred(frame, [name for name, kind in wanted.items() if kind is None], stored, mark, date_format)
 
     values = {name: quote(name) for name in columns}
     problems = [
-        f"IF({MALFORMED} IS NULL, NULL, concat('the record does not match the header or is malformed: ', left({MALFORMED}, 200)))"
+        f"IF({MALFORMED} IS NULL, NULL, concat('the record does not match the header or is malformed: "
+        f"', left({MALFORMED}, 200)))"
     ]
     for name, kind in wanted.items():
         value, failed, remedy = _parsed(quote(name), str(kind), stored[name], mark, date_format)
@@ -72,41 +67,27 @@ def _time(text: str, date_format: str | None) -> str:
     """UTC unless the text names a zone. The session's zone has no say."""
     if date_format:
         zoned = re.search("[XxZzVO]", re.sub("'[^']*'", "", date_format))
-        text, pattern = (
-            (f"trim({text})", date_format) if zoned else (f"concat(trim({text}), ' Z')", f"{date_format} X")
-        )
+        text, pattern = (f"trim({text})", date_format) if zoned else (f"concat(trim({text}), ' Z')", f"{date_format} X")
         return f"try_to_timestamp({text}, {literal(pattern)})"
     # 2024/01/31 and 31.01.2024 can be read only one way.
     iso = f"regexp_replace(trim({text}), {literal(r'^([0-9]{4})/([0-9]+)/')}, {literal('$1-$2-')})"
     iso = f"regexp_replace({iso}, {literal(r'^([0-9]+)[.]([0-9]+)[.]([0-9]{4})')}, {literal('$3-$2-$1')})"
-    for pattern, filled in (
-        (r"^([0-9-]+)$", "$1 00:00"),
-        (r"^([^:]+:[0-9]+)$", "$1:00"),
-        (f"({_ISO_TIME})$", "$1Z"),
-    ):
+    for pattern, filled in ((r"^([0-9-]+)$", "$1 00:00"), (r"^([^:]+:[0-9]+)$", "$1:00"), (f"({_ISO_TIME})$", "$1Z")):
         iso = f"regexp_replace({iso}, {literal(pattern)}, {literal(filled)})"
     return f"try_cast(regexp_extract({iso}, {literal(f'({_ISO_TIME}{_ZONE})$')}) AS TIMESTAMP)"
 
 
-def _parsed(
-    text: str, kind: str, stored: T.DataType, mark: str, date_format: str | None
-) -> tuple[str, str, str]:
+def _parsed(text: str, kind: str, stored: T.DataType, mark: str, date_format: str | None) -> tuple[str, str, str]:
     """The value, whether parsing failed, and the remedy."""
     if kind in ("vector", "texts", "integers"):
         items = text if isinstance(stored, T.ArrayType) else f"from_json({text}, 'array<string>')"
         whole = "IF(item RLIKE '^-?[0-9]+([.]0*)?(?!.)', try_cast(split_part(item, '.', 1) AS BIGINT), NULL)"
         item = {"vector": _number("item", "."), "texts": "item", "integers": whole}[kind]
-        unread = (
-            "false"
-            if isinstance(stored, T.ArrayType)
-            else f"({_trimmed(text)} IS NOT NULL AND {items} IS NULL)"
-        )
+        unread = "false" if isinstance(stored, T.ArrayType) else f"({_trimmed(text)} IS NOT NULL AND {items} IS NULL)"
         failed = f"{unread} OR exists({items}, item -> item IS NOT NULL AND {item} IS NULL)"
         return f"transform({items}, item -> {item})", failed, f"write {WORDS[kind]} as JSON, such as [1, 2]"
     if stored != T.StringType():
-        raise SchemaError(
-            f"Column {text} holds {stored.simpleString()}, where single values must be. Name another."
-        )
+        raise SchemaError(f"Column {text} holds {stored.simpleString()}, where single values must be. Name another.")
     if kind == "text":
         remedy = "it has bytes of another character set; save the file as UTF-8, or give --encoding"
         return text, f"contains({text}, {literal(chr(0xFFFD))})", remedy
@@ -119,10 +100,7 @@ def _parsed(
             f"try_cast(IF({_number(text, mark)} IS NULL, NULL, replace(trim({text}), ',', '.')) AS DECIMAL(38, 18))",
             number,
         ),
-        "time": (
-            _time(text, date_format),
-            "write dates as 2024-01-31, or give their pattern with --date-format",
-        ),
+        "time": (_time(text, date_format), "write dates as 2024-01-31, or give their pattern with --date-format"),
         "boolean": (as_boolean, "write true or false"),
         "flag": (f"coalesce(double({as_boolean}), {_number(text, mark)})", "write 0 or 1"),
     }[kind]
@@ -163,16 +141,18 @@ def _inferred(
         text = _trimmed(quote(name))
         looks = {
             "code": f"{text} RLIKE '^0[0-9]'  AND {_number(text, mark)} IS NOT NULL",
-            "number": f"{text} RLIKE '^[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?(?!.)' AND {_time(text, date_format)} IS NULL",
-            "time": f"{_time(text, date_format)} IS NOT NULL OR {text} RLIKE '^[0-9]+[/-][0-9A-Za-z]+[/-][0-9]+(?![^ ])'",
+            "number": (
+                f"{text} RLIKE '^[-+]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?(?!.)' AND "
+                f"{_time(text, date_format)} IS NULL"
+            ),
+            "time": (
+                f"{_time(text, date_format)} IS NOT NULL OR {text} RLIKE '^[0-9]+[/-][0-9A-Za-z]+[/-][0-9]+(?![^ ])'"
+            ),
             "boolean": f"lower({text}) IN ('true', 'false')",
         }
         shares.append(
             F.struct(
-                *(
-                    F.avg(F.expr(f"IF({text} IS NULL, NULL, int({test}))")).alias(kind)
-                    for kind, test in looks.items()
-                )
+                *(F.avg(F.expr(f"IF({text} IS NULL, NULL, int({test}))")).alias(kind) for kind, test in looks.items())
             )
         )
     for name, share in zip(columns, frame.agg(*shares).collect()[0] if shares else (), strict=True):

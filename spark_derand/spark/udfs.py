@@ -38,10 +38,7 @@ class Digests:
 
 
 def in_python(
-    spark: SparkSession,
-    job: Buckets | Digests,
-    columns: Sequence[Column],
-    types: Sequence[pa.DataType | None],
+    spark: SparkSession, job: Buckets | Digests, columns: Sequence[Column], types: Sequence[pa.DataType | None]
 ) -> Column:
     """A struct of the job's value for each row, and the reason if the row is invalid."""
     # Connect has no broadcast variables; there the job travels in the closure.
@@ -63,9 +60,7 @@ def in_python(
         return pa.StructArray.from_arrays(run(list(map(whole, batch))), _RESULT.names)
 
     def on_pandas(*batch: pd.Series) -> pd.DataFrame:
-        values, texts = run(
-            [_from_pandas(column, stored) for column, stored in zip(batch, types, strict=True)]
-        )
+        values, texts = run([_from_pandas(column, stored) for column, stored in zip(batch, types, strict=True)])
         return pd.DataFrame({"value": values, "reason": texts.to_pandas()})
 
     udf: Any = F.arrow_udf(on_arrow, _RESULT) if HAS_ARROW_UDF else F.pandas_udf(on_pandas, _RESULT)  # type: ignore[call-overload]

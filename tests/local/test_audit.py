@@ -56,9 +56,7 @@ def test_intervals_cover_on_real_data(real_table, monkeypatch, case):
 def test_rare_twins_in_a_large_table_are_found_by_sampling_buckets(monkeypatch):
     monkeypatch.setattr(pairs, "MOST_ROWS", 2000)
     ids = np.arange(200_000)
-    table = pd.DataFrame(
-        {"id": ids, "x": ids // 2 * 10.0, "score": 0.5, "decision": (ids % 8 == 0).astype(int)}
-    )
+    table = pd.DataFrame({"id": ids, "x": ids // 2 * 10.0, "score": 0.5, "decision": (ids % 8 == 0).astype(int)})
     found = sd.audit(table, id="id", features=[sd.Number("x", width=1.0)])
     assert found.sampled_pairs > 500
     assert found.close_pairs.value == pytest.approx(100_000, rel=0.15)
@@ -80,16 +78,11 @@ def test_group_figures_equal_fairlearns(real_table, score):
         y_pred=table.decision,
         sensitive_features=table[["group", "race"]],
     )
-    assert overall.rate["group & race"].to_dict() == pytest.approx(
-        {" & ".join(k): v for k, v in both.by_group.items()}
-    )
+    assert overall.rate["group & race"].to_dict() == pytest.approx({" & ".join(k): v for k, v in both.by_group.items()})
     assert overall.mean_score["race"].to_dict() == pytest.approx(
         table.groupby("race")[score].mean().to_dict(), abs=1e-8
     )
-    for method, decisions in (
-        ("these decisions", table.decision),
-        ("cut at 0.5", (table[score] >= 0.5).astype(int)),
-    ):
+    for method, decisions in (("these decisions", table.decision), ("cut at 0.5", (table[score] >= 0.5).astype(int))):
         ours, given = (
             found.alternatives.set_index(["attribute", "method"]).loc["race", method],
             (table.outcome, decisions),
@@ -97,17 +90,13 @@ def test_group_figures_equal_fairlearns(real_table, score):
         assert ours.parity_gap == pytest.approx(
             metrics.demographic_parity_difference(*given, sensitive_features=table.race)
         )
-        assert ours.odds_gap == pytest.approx(
-            metrics.equalized_odds_difference(*given, sensitive_features=table.race)
-        )
+        assert ours.odds_gap == pytest.approx(metrics.equalized_odds_difference(*given, sensitive_features=table.race))
         assert ours.accuracy == pytest.approx((decisions == table.outcome).mean())
 
 
 def test_sound_tables_pass(loans):
     policies = [sd.fit(loans, "score", FEATURES, "sex", "repaid", seed=seed, draws=128) for seed in range(10)]
-    tables = [
-        synthetic_applications(rows, seed) for seed, rows in enumerate([500, 1500, 5000] * 2 + [800] * 4, 1)
-    ]
+    tables = [synthetic_applications(rows, seed) for seed, rows in enumerate([500, 1500, 5000] * 2 + [800] * 4, 1)]
     verdicts = [sd.audit(p.label(t), p, id="id", max_pairs=32_000).verdict for p in policies for t in tables]
     assert verdicts.count("passed") >= 99
 
@@ -130,9 +119,7 @@ def test_a_drifted_group_fails_the_rates_gate(loans, policy):
     drifted.loc[loans.sex == "female", [*FEATURES, "score"]] = [*loans.loc[0, FEATURES], 0.5]
     found = sd.audit(policy.label(drifted), policy, id="id")
     assert (
-        found.gates["replay"].status == "passed"
-        and "sex = female" in found.gates["rates"].detail
-        and not found.passed
+        found.gates["replay"].status == "passed" and "sex = female" in found.gates["rates"].detail and not found.passed
     )
 
 

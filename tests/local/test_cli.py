@@ -43,15 +43,11 @@ def test_the_databricks_job_calls_our_entry_point_with_flags_that_parse():
 def test_flags_override_sections_which_override_shared_keys(tmp_path):
     path = tmp_path / "job.toml"
     path.write_text(
-        '\ufeffinput = "a"\r\npolicy = "p"\ndraws = 5\n[fit]\ninput = "b"\nfeatures = ["x", {type = "vector", name = "v", bits = 8}]'
+        '\ufeffinput = "a"\r\npolicy = "p"\ndraws = 5\n[fit]\ninput = "b"\nfeatures = ["x", '
+        '{type = "vector", name = "v", bits = 8}]'
     )
     found = config.load(config.Fit, str(path), {"draws": "7"})
-    assert (found.input, found.policy, found.draws, found.features) == (
-        "b",
-        "p",
-        7,
-        ["x", sd.Vector("v", bits=8)],
-    )
+    assert (found.input, found.policy, found.draws, found.features) == ("b", "p", 7, ["x", sd.Vector("v", bits=8)])
 
 
 @pytest.mark.parametrize(
@@ -71,9 +67,7 @@ def test_bad_settings_exit_with_2(tmp_path, capsys, text, flags, message):
     import re
 
     (tmp_path / "job.toml").write_text(text)
-    assert (
-        cli.run(["fit", "--config", str(tmp_path / "job.toml"), "--input", "i", "--policy", "p", *flags]) == 2
-    )
+    assert cli.run(["fit", "--config", str(tmp_path / "job.toml"), "--input", "i", "--policy", "p", *flags]) == 2
     assert re.search(message, capsys.readouterr().err)
 
 
@@ -89,19 +83,12 @@ def test_damaged_settings_give_our_error_or_load(tmp_path, example, at, removed,
 
 def test_explain_and_sql_need_no_java_and_a_missing_java_gets_one_sentence(tmp_path, loans, policy):
     policy.save(tmp_path / "policy.json")
-    environment = {
-        key: value for key, value in os.environ.items() if key not in ("JAVA_HOME", "SPARK_REMOTE")
-    } | {"PATH": ""}
+    environment = {key: value for key, value in os.environ.items() if key not in ("JAVA_HOME", "SPARK_REMOTE")} | {
+        "PATH": ""
+    }
 
     def run(*arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "spark_derand.cli",
-            *arguments,
-            "--policy",
-            str(tmp_path / "policy.json"),
-        ]
+        command = [sys.executable, "-m", "spark_derand.cli", *arguments, "--policy", str(tmp_path / "policy.json")]
         return subprocess.run(command, env=environment, capture_output=True, text=True, cwd=ROOT)
 
     row = loans.head(1).to_dict("records")[0]

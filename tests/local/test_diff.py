@@ -19,11 +19,7 @@ def changed(loans):
 def test_flips_are_put_down_to_their_causes(loans, policy, knowledge):
     before, after = (policy.label(t, details=knowledge == "details") for t in (loans, changed(loans)))
     found = sd.diff(
-        before.iloc[10:],
-        after.iloc[:-20],
-        id="id",
-        policy=policy if knowledge == "policy" else None,
-        groups="sex",
+        before.iloc[10:], after.iloc[:-20], id="id", policy=policy if knowledge == "policy" else None, groups="sex"
     )
     flips = (before.decision != after.decision).iloc[10:-20]
     assert (found.rows, found.only_before, found.only_after, found.flipped) == (3970, 20, 10, flips.sum())
@@ -38,9 +34,7 @@ def test_keeping_the_policy_keeps_churn_near_the_least(loans, policy, decided):
     noise = np.random.default_rng(0).normal(0, 0.03, len(loans))
     refreshed = loans.assign(score=(loans.score + noise).clip(0, 1))
     kept = sd.diff(decided, policy.label(refreshed), id="id", policy=policy)
-    rotated = sd.diff(
-        decided, sd.fit(refreshed, "score", FEATURES, seed=2).label(refreshed), id="id", policy=policy
-    )
+    rotated = sd.diff(decided, sd.fit(refreshed, "score", FEATURES, seed=2).label(refreshed), id="id", policy=policy)
     assert kept.flipped == kept.causes["score"] < 1.4 * kept.least_flips
     assert rotated.causes["policy"] > 8 * kept.flipped and rotated.flipped == pytest.approx(
         rotated.coin_flips, rel=0.25

@@ -20,10 +20,7 @@ def test_certified_draws_beat_plain_ones_on_unseen_rows():
 
     def mean_error(**settings):
         return np.mean(
-            [
-                worst_error(sd.fit(train, "score", FEATURES, "sex", "repaid", seed=s, **settings), test)
-                for s in range(6)
-            ]
+            [worst_error(sd.fit(train, "score", FEATURES, "sex", "repaid", seed=s, **settings), test) for s in range(6)]
         )
 
     assert mean_error() < 0.025 < 0.05 < mean_error(draws=1)
@@ -33,8 +30,7 @@ def test_the_same_data_and_seed_give_the_same_policy(loans, policy):
     shuffled = pa.Table.from_pandas(loans.sample(frac=1, random_state=0).astype({"age": float}))
     assert sd.fit(shuffled, "score", FEATURES[::-1], "sex", "repaid", seed=1) == policy
     assert (
-        sd.fit(loans, "score", FEATURES, draws=1).fingerprint
-        != sd.fit(loans, "score", FEATURES, draws=1).fingerprint
+        sd.fit(loans, "score", FEATURES, draws=1).fingerprint != sd.fit(loans, "score", FEATURES, draws=1).fingerprint
     )
 
 
@@ -59,9 +55,7 @@ def test_widths(loans):
     specs = ["age", sd.Number("income", width=20_000)]
     age, income = sd.fit(loans, "score", specs, draws=1).features
     assert (age.width, income.width) == (pytest.approx(2 * loans.age.std(), rel=0.02), 20_000)
-    assert [
-        option.width for option in sd.fit(loans, "score", specs, width=0.5, seed=0).certificate.tried
-    ] == [0.5]
+    assert [option.width for option in sd.fit(loans, "score", specs, width=0.5, seed=0).certificate.tried] == [0.5]
 
 
 def test_awkward_columns(loans):
@@ -76,9 +70,7 @@ def test_awkward_columns(loans):
         town=random.integers(0, 400, len(loans)),
         score=loans.score.round(1),
     )
-    policy = sd.fit(
-        table, "score", ["constant", "empty", "holes", "typo", "spike", "rare"], "town", "repaid", seed=0
-    )
+    policy = sd.fit(table, "score", ["constant", "empty", "holes", "typo", "spike", "rare"], "town", "repaid", seed=0)
     assert len(policy.certificate.cells) > 1000
     assert next(f.width for f in policy.features if f.name == "typo") < 5 * loans.income.std()
     assert sd.audit(policy.label(table), policy, id="id").gates["rates"].status == "passed"
@@ -141,9 +133,7 @@ def test_too_many_groups_and_no_rows_are_refused(loans):
 
 
 def test_a_user_may_insist_and_is_told_of_ids(loans):
-    assert (
-        len(sd.fit(loans, "score", ["age", "sex"], "sex", draws=1, allow_group_features=True).features) == 2
-    )
+    assert len(sd.fit(loans, "score", ["age", "sex"], "sex", draws=1, allow_group_features=True).features) == 2
     with pytest.warns(UserWarning, match='"row" looks like an id'):
         sd.fit(loans.assign(row=loans.id), "score", ["age", "row"], draws=1)
 
@@ -152,7 +142,7 @@ def test_a_user_may_insist_and_is_told_of_ids(loans):
 def test_the_sample_is_bounded_and_keeps_heavy_rows_and_small_groups(monkeypatch, copies):
     monkeypatch.setattr(sampling, "MOST_ROWS", 3000)
     x = np.concatenate([np.repeat(np.arange(70_000 // copies), copies), np.full(30_000, -1)]).astype(float)
-    rows = ArrowRows(pd.DataFrame({"x": x, "score": 0.5, "g": (0 <= x) & (x < 300 / copies)}))
+    rows = ArrowRows(pd.DataFrame({"x": x, "score": 0.5, "g": (x >= 0) & (x < 300 / copies)}))
     for seed in "abc":
         sample = sampling.take_sample(rows, typed_features(rows, ["x"]), "score", ["g"], None, seed)
         mass = sample.copies * sample.weight

@@ -54,9 +54,7 @@ def test_pairwise_independence_by_exhaustive_count(monkeypatch):
     monkeypatch.setattr(hashing, "PRIME", p)
     a1, a2, b = np.array(list(itertools.product(range(p), repeat=3))).T
     hashes = [
-        np.rint(
-            p * hashing.threshold(ArrayOps(), hashing.sum_terms(ArrayOps(), [a1 * x, a2 * y]), b)
-        ).tolist()
+        np.rint(p * hashing.threshold(ArrayOps(), hashing.sum_terms(ArrayOps(), [a1 * x, a2 * y]), b)).tolist()
         for x, y in itertools.product(range(p), repeat=2)
     ]
     uniform = dict.fromkeys(itertools.product(range(1, p + 1), repeat=2), p)
@@ -77,22 +75,16 @@ def reference_threshold(seed, x, width, text, weight):
         raw = hashlib.shake_256(json.dumps([seed, purpose, key, 0, 0]).encode()).digest(8)
         return int.from_bytes(raw, "little", signed=signed)
 
-    number = (
-        2**29 + 2 if x is None else math.floor(x * (1 / width) + (word("shift", "x", False) >> 11) / 2**53)
-    )
+    number = 2**29 + 2 if x is None else math.floor(x * (1 / width) + (word("shift", "x", False) >> 11) / 2**53)
     salted = xxhash.xxh64_intdigest(text.encode(), 42) ^ word("salt", "c", False)
     own = xxhash.xxh64_intdigest(salted.to_bytes(8, "little"), 42) >> 35
     category = min(own, round((1 - math.sqrt(1 - weight)) * 2**29))
     p = 2**31 - 1
-    bucket = sum(
-        (word("coefficient", key) % p - p // 2) * cell for key, cell in (("x", number), ("c", category))
-    )
+    bucket = sum((word("coefficient", key) % p - p // 2) * cell for key, cell in (("x", number), ("c", category)))
     return (pow(bucket + word("offset", ""), 5, p) + 1) / p
 
 
-@given(
-    st.text(max_size=8), st.none() | st.floats(-1e7, 1e7), st.floats(0.1, 1e3), st.text(), st.floats(0.01, 1)
-)
+@given(st.text(max_size=8), st.none() | st.floats(-1e7, 1e7), st.floats(0.1, 1e3), st.text(), st.floats(0.01, 1))
 def test_a_policy_follows_its_written_format(seed, x, width, text, weight):
     policy = plain([sd.Number("x", width=width), sd.Category("c", weight=weight)], seed)
     row, expected = {"x": x, "c": text, "score": 0.5}, reference_threshold(seed, x, width, text, weight)

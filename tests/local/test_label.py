@@ -75,11 +75,7 @@ def test_equal_moments_in_any_storage():
     policy, midnight = plain([Exact("v", kind="time")], 0), datetime(1969, 7, 20)
     elsewhere = midnight.replace(tzinfo=UTC).astimezone(timezone(timedelta(hours=9)))
     columns = [pa.array([midnight], pa.timestamp(unit)) for unit in ("s", "ms", "us", "ns")]
-    columns += [
-        pa.array([elsewhere]),
-        pa.array([date(1969, 7, 20)]),
-        pa.array([date(1969, 7, 20)], pa.date64()),
-    ]
+    columns += [pa.array([elsewhere]), pa.array([date(1969, 7, 20)]), pa.array([date(1969, 7, 20)], pa.date64())]
     assert len({buckets(policy, column)[0] for column in columns}) == 1
 
 
@@ -127,9 +123,7 @@ def test_scores_within_the_slack_are_certain(loans, policy):
 
 
 def test_an_invalid_row_is_null_and_never_zero(loans, policy, decided):
-    result = policy.label(
-        loans.assign(score=loans.score.mask(loans.id == 1, -1)), on_invalid="null", details=True
-    )
+    result = policy.label(loans.assign(score=loans.score.mask(loans.id == 1, -1)), on_invalid="null", details=True)
     assert result.loc[1, ["decision", "bucket", "threshold"]].isna().all()
     assert result.invalid_reason.dropna().tolist() == [
         'column "score" is -1.0; a score must be a probability from 0 to 1'
@@ -161,9 +155,7 @@ def test_scores_from_a_second_table(loans, policy, decided):
 @pytest.mark.parametrize("spec", [{"bits": 8}, {"metric": "euclidean", "width": 1.0, "hashes": 2}])
 def test_bad_vectors(vector, message, spec):
     policy, good = plain([sd.Vector("v", dimensions=3, **spec)], 0), [1.0, 2.0, 3.0]
-    result = policy.label(
-        pa.table({"v": [good, vector, good], "score": [0.5] * 3}), on_invalid="null", details=True
-    )
+    result = policy.label(pa.table({"v": [good, vector, good], "score": [0.5] * 3}), on_invalid="null", details=True)
     assert message in result["invalid_reason"][1].as_py()
     assert result["bucket"].to_pylist() == [*buckets(policy, [good]), None, *buckets(policy, [good])]
     with pytest.raises(sd.DerandError, match='SQL cannot serve the column "v"'):
@@ -173,14 +165,10 @@ def test_bad_vectors(vector, message, spec):
 def test_sparse_and_dense_forms_decide_alike():
     size, random = 2**18, np.random.default_rng(0)
     policy = plain([sd.Vector("v", bits=40, dimensions=size)], 0)
-    sparse = [
-        Sparse(size, np.sort(random.choice(size, 30, replace=False)), random.normal(size=30))
-        for _ in range(4)
-    ]
+    sparse = [Sparse(size, np.sort(random.choice(size, 30, replace=False)), random.normal(size=30)) for _ in range(4)]
     dense = [np.bincount(vector.indices, vector.values, size) for vector in sparse]
     found = [
-        policy.label(pd.DataFrame({"v": form, "score": 0.5}), details=True).bucket.tolist()
-        for form in (sparse, dense)
+        policy.label(pd.DataFrame({"v": form, "score": 0.5}), details=True).bucket.tolist() for form in (sparse, dense)
     ]
     assert found[0] == found[1] and len(set(found[0])) == 4
 
@@ -222,14 +210,7 @@ def test_explain_gives_the_true_edges(loans, policy):
         assert policy.decide(row | {"score": np.nextafter(found["threshold"], 0)}) == 0
         for feature in (f for f in found["features"] if "low" in f):
             step = 1e-9 * (feature["high"] - feature["low"])
-            edges = (
-                feature["low"] - step,
-                feature["low"] + step,
-                feature["high"] - step,
-                feature["high"] + step,
-            )
-            same = [
-                policy.explain(row | {feature["name"]: x})["threshold"] == found["threshold"] for x in edges
-            ]
+            edges = (feature["low"] - step, feature["low"] + step, feature["high"] - step, feature["high"] + step)
+            same = [policy.explain(row | {feature["name"]: x})["threshold"] == found["threshold"] for x in edges]
             assert same == [False, True, True, False]
     assert "The model decided" in str(policy.explain(row | {"score": 1}))

@@ -69,10 +69,7 @@ def test_variance_law(decisions, d):
 
 
 def test_near_twins_get_coins_under_pairwise_and_half_their_distance_under_lsh(decisions, d):
-    pairwise, shared = (
-        decide_all([Exact("x"), Exact("c", kind="text")], "pairwise"),
-        decide_all([], "threshold"),
-    )
+    pairwise, shared = (decide_all([Exact("x"), Exact("c", kind="text")], "pairwise"), decide_all([], "threshold"))
     assert near(np.mean(pairwise[:, 0] != pairwise[:, 1]), 0.5)
     assert near(np.mean(decisions[:, 0] != decisions[:, 1]), d[0, 1] / 2)
     assert (shared[:, 0] == shared[:, 1]).all()
@@ -91,10 +88,7 @@ class Sparse:
 def stable(distance, width):
     """By numerical integration, not by the formula under test."""
     t = (np.arange(20_000) + 0.5) / 20_000 * width
-    return (
-        np.mean(2 / distance * np.exp(-((t / distance) ** 2) / 2) / math.sqrt(2 * math.pi) * (1 - t / width))
-        * width
-    )
+    return np.mean(2 / distance * np.exp(-((t / distance) ** 2) / 2) / math.sqrt(2 * math.pi) * (1 - t / width)) * width
 
 
 ANGLE = 1 - 0.3 / math.pi
@@ -104,33 +98,13 @@ ANGLE = 1 - 0.3 / math.pi
     ("feature", "a", "b", "chance"),
     [
         (sd.Vector("v", bits=1, dimensions=3), [1.0, 0, 0], [math.cos(0.3), math.sin(0.3), 0], ANGLE),
-        (
-            sd.Vector("v", bits=20, dimensions=2),
-            [5.0, 0],
-            [math.cos(0.1), math.sin(0.1)],
-            (1 - 0.1 / math.pi) ** 20,
-        ),
+        (sd.Vector("v", bits=20, dimensions=2), [5.0, 0], [math.cos(0.1), math.sin(0.1)], (1 - 0.1 / math.pi) ** 20),
         (sd.Vector("v", bits=2, dimensions=3), [0, 1e-30, 0], [0, 0, 1e30], 0.25),
-        (
-            sd.Vector("v", bits=3, dimensions=500),
-            Sparse(500, [7], [2]),
-            Sparse(500, [7, 400], [1, 1]),
-            0.75**3,
-        ),
+        (sd.Vector("v", bits=3, dimensions=500), Sparse(500, [7], [2]), Sparse(500, [7, 400], [1, 1]), 0.75**3),
         (sd.Vector("v", bits=1, dimensions=2), [0.0, 0], [1.0, 0], 0),
         (sd.Vector("v", bits=8, dimensions=2), [0.0, 0], None, 1),
-        (
-            sd.Vector("v", metric="euclidean", width=4.0, hashes=2, dimensions=2),
-            [0.0, 0],
-            [1.0, 0],
-            stable(1, 4) ** 2,
-        ),
-        (
-            sd.Vector("v", metric="euclidean", width=2.0, hashes=1, dimensions=2),
-            [90.0, 5],
-            [93.0, 9],
-            stable(5, 2),
-        ),
+        (sd.Vector("v", metric="euclidean", width=4.0, hashes=2, dimensions=2), [0.0, 0], [1.0, 0], stable(1, 4) ** 2),
+        (sd.Vector("v", metric="euclidean", width=2.0, hashes=1, dimensions=2), [90.0, 5], [93.0, 9], stable(5, 2)),
         (sd.Set("v", hashes=1, kind="integers"), list(range(20)), list(range(10, 30)), 1 / 3),
         (sd.Set("v", hashes=3), ["a", "b", "c", "c"], ["d", "c", "b", "a"], 0.75**3),
         (sd.Set("v", hashes=1), [], ["a"], 0),

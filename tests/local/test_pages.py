@@ -40,7 +40,10 @@ def test_chromium_draws_the_page(page, tmp_path):
     from matplotlib.image import imread
 
     (tmp_path / "report.html").write_text(page)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     command = [
         shutil.which("chromium"),
         *flags.split(),
@@ -49,12 +52,7 @@ def test_chromium_draws_the_page(page, tmp_path):
     ]
     command += ["--no-sandbox"] if os.geteuid() == 0 else []
     shown = subprocess.check_output(
-        [
-            *command,
-            f"--screenshot={tmp_path / 'page.png'}",
-            "--dump-dom",
-            (tmp_path / "report.html").as_uri(),
-        ],
+        [*command, f"--screenshot={tmp_path / 'page.png'}", "--dump-dom", (tmp_path / "report.html").as_uri()],
         text=True,
         timeout=90,
     )

@@ -61,9 +61,7 @@ def test_damage_is_named(damaged, message):
 def test_damaged_bytes_give_our_error_or_the_same_policy(at, removed, added):
     with contextlib.suppress(sd.DerandError):
         content = TEXT.encode()
-        assert sd.Policy.from_json(content[:at] + added + content[at + removed :]) == sd.Policy.from_json(
-            TEXT
-        )
+        assert sd.Policy.from_json(content[:at] + added + content[at + removed :]) == sd.Policy.from_json(TEXT)
 
 
 @given(st.data(), json_values)
@@ -85,11 +83,5 @@ def test_a_rename_keeps_the_decisions_and_the_fingerprint(loans, policy, decided
 def test_the_seed_shows_nowhere_but_in_the_file(loans):
     policy = sd.fit(loans, "score", ["age", "income"], "sex")
     seed, audit = policy.definition.seed, sd.audit(policy.label(loans), policy, id="id")
-    shown = [
-        repr(policy),
-        repr(policy.definition),
-        policy.to_html(),
-        audit.to_html(),
-        json.dumps(audit.to_dict()),
-    ]
+    shown = [repr(policy), repr(policy.definition), policy.to_html(), audit.to_html(), json.dumps(audit.to_dict())]
     assert len(seed) == 32 and seed in policy.to_json() and not any(seed in text for text in shown)

@@ -20,9 +20,7 @@ def test_scores_are_the_frequencies_of_fairlearns_own_predictions(data):
     gradient = ExponentiatedGradient(LogisticRegression(), DemographicParity(difference_bound=0.001)).fit(
         x, y, **groups
     )
-    optimizer = ThresholdOptimizer(estimator=LogisticRegression(), constraints="equalized_odds").fit(
-        x, y, **groups
-    )
+    optimizer = ThresholdOptimizer(estimator=LogisticRegression(), constraints="equalized_odds").fit(x, y, **groups)
     for model, extra in ((gradient, {}), (optimizer, groups)):
         scores = sd.scores(model, x, **groups)
         frequencies = np.mean([model.predict(x, random_state=seed, **extra) for seed in range(150)], axis=0)

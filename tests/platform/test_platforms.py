@@ -31,13 +31,7 @@ ENVIRONMENT = os.environ | {
     "SPARK_LOCAL_IP": "127.0.0.1",
     "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",  # These runs are too short to gain from more.
 }
-SUBMIT = [
-    "spark-submit",
-    "--properties-file",
-    str(ROOT / "conf" / "spark-defaults.conf"),
-    "--packages",
-    DELTA,
-]
+SUBMIT = ["spark-submit", "--properties-file", str(ROOT / "conf" / "spark-defaults.conf"), "--packages", DELTA]
 SUBMIT += ["--conf", "spark.ui.enabled=false", "--conf", "spark.databricks.delta.snapshotPartitions=1"]
 
 
@@ -59,11 +53,7 @@ def source(tmp_path_factory):
     shutil.copytree(ROOT / "spark_derand", folder / "spark_derand")
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
-    for command in (
-        "init -q",
-        "add .",
-        "-c user.name=test -c user.email=test@example.invalid commit -qm test",
-    ):
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@example.invalid commit -qm test"):
         run(["git", *command.split()], folder)
     return folder
 
@@ -80,9 +70,7 @@ def installed(requirement, folder):
     venv.create(folder / "env", with_pip=True)
     run([folder / "env/bin/pip", "install", "--no-deps", "--quiet", requirement], folder)
     (next(folder.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(site.getsitepackages()[0])
-    assert str(folder) in run(
-        [folder / "env/bin/python", "-c", "import spark_derand as s; print(s.__file__)"], folder
-    )
+    assert str(folder) in run([folder / "env/bin/python", "-c", "import spark_derand as s; print(s.__file__)"], folder)
     return folder / "env/bin/spark-derand"
 
 
@@ -102,18 +90,7 @@ def test_an_install_from_git_runs_the_main_job(source, tmp_path, loans, policy, 
     loans.to_parquet(tmp_path / "loans.parquet")
     policy.save(tmp_path / "policy.json")
     run(
-        [
-            command,
-            "label",
-            "--input",
-            "loans.parquet",
-            "--policy",
-            "policy.json",
-            "--output",
-            "out",
-            "--id",
-            "id",
-        ],
+        [command, "label", "--input", "loans.parquet", "--policy", "policy.json", "--output", "out", "--id", "id"],
         tmp_path,
     )
     assert decisions(tmp_path / "out") == decided.decision.tolist()
@@ -127,28 +104,13 @@ def test_spark_submit_on_adult(tmp_path, real_table):
         ["--policy", "policy.json", "--id", "id"],
     )
     adult = ["--input", str(DATA / "adult.parquet")]
-    fit = [
-        "--score",
-        "score_to",
-        "--groups",
-        "group",
-        "--outcome",
-        "outcome",
-        "--seed",
-        "1",
-        "--features",
-        *features,
-    ]
+    fit = ["--score", "score_to", "--groups", "group", "--outcome", "outcome", "--seed", "1", "--features", *features]
     run([*submit, ROOT / "jobs/fit.py", *adult, *common, *fit], tmp_path)
     run([*submit, ROOT / "jobs/label.py", *adult, *common, "--output", "out"], tmp_path)
-    assert (
-        decisions(tmp_path / "out") == sd.Policy.load(tmp_path / "policy.json").label(table).decision.tolist()
-    )
+    assert decisions(tmp_path / "out") == sd.Policy.load(tmp_path / "policy.json").label(table).decision.tolist()
     assert "Passed" in run([*submit, ROOT / "jobs/audit.py", "--input", "out", *common], tmp_path)
     printed = run(
-        [*submit, ROOT / "jobs/label.py", *adult, *common, "--output", "bad.parquet", "--score", "age"],
-        tmp_path,
-        2,
+        [*submit, ROOT / "jobs/label.py", *adult, *common, "--output", "bad.parquet", "--score", "age"], tmp_path, 2
     )
     assert re.search(r'id=\d+: column "age" is', printed) and "\tat " not in printed
     assert not (tmp_path / "bad.parquet").exists()
@@ -167,16 +129,7 @@ def long_job(tmp_path, loans, policy):
     table = pd.concat([loans] * 200, ignore_index=True).assign(id=lambda t: t.index)
     table.to_parquet(tmp_path / "loans.parquet", row_group_size=50_000)
     policy.save(tmp_path / "policy.json")
-    flags = [
-        "--input",
-        "loans.parquet",
-        "--policy",
-        "policy.json",
-        "--output",
-        "out.parquet",
-        "--mode",
-        "overwrite",
-    ]
+    flags = ["--input", "loans.parquet", "--policy", "policy.json", "--output", "out.parquet", "--mode", "overwrite"]
     return flags, policy.label(table).decision.tolist()
 
 
@@ -200,9 +153,7 @@ def test_a_killed_executor_changes_nothing(tmp_path, wheel, long_job):
         wait_for(lambda: list(tmp_path.glob("out.parquet.derand-*/_temporary/0/task_*")), job)
         children = psutil.Process(job.pid).children(recursive=True)
         executors = [
-            child
-            for child in children
-            if any("CoarseGrainedExecutorBackend" in word for word in child.cmdline())
+            child for child in children if any("CoarseGrainedExecutorBackend" in word for word in child.cmdline())
         ]
         assert len(executors) == 2 and not (tmp_path / "out.parquet").exists()
         executors[0].kill()
@@ -214,10 +165,7 @@ def test_a_killed_job_leaves_the_earlier_output_whole(tmp_path, long_job, decide
     (tmp_path / "out.parquet").mkdir()
     decided.assign(policy_fingerprint="earlier").to_parquet(tmp_path / "out.parquet" / "part.parquet")
     with subprocess.Popen(
-        [*SUBMIT, ROOT / "jobs/label.py", *long_job[0]],
-        cwd=tmp_path,
-        env=ENVIRONMENT,
-        stderr=subprocess.DEVNULL,
+        [*SUBMIT, ROOT / "jobs/label.py", *long_job[0]], cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.DEVNULL
     ) as job:
         wait_for(lambda: list(tmp_path.glob("out.parquet.derand-*/_temporary")), job)
         for process in [*psutil.Process(job.pid).children(recursive=True), psutil.Process(job.pid)]:

@@ -22,9 +22,7 @@ def command(spark, tmp_path, monkeypatch, capsys, policy, loans):
 
 @pytest.fixture
 def label(command):
-    return lambda flags, *more, status=0: command(
-        f"label --policy policy.json --id id {flags}", *more, status=status
-    )
+    return lambda flags, *more, status=0: command(f"label --policy policy.json --id id {flags}", *more, status=status)
 
 
 @pytest.fixture

@@ -7,10 +7,7 @@ from tests.helpers import ROOT
 
 def test_the_readmes_python_blocks(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks, names = (
-        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S),
-        {"spark": spark},
-    )
+    blocks, names = (re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S), {"spark": spark})
     for block in blocks:
         exec(block, names)
     assert names["audit"].passed and (tmp_path / "policy.json").exists()

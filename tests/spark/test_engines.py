@@ -49,10 +49,7 @@ def test_nothing_but_the_values_matters(spark, conf, ansi, zone):
         "single": F.col("single").cast("double"),
         "day": F.col("day").cast("timestamp_ntz"),
     }
-    retyped |= {
-        "key": F.col("key").cast("decimal(25,2)"),
-        "embedding": F.col("embedding").cast("array<double>"),
-    }
+    retyped |= {"key": F.col("key").cast("decimal(25,2)"), "embedding": F.col("embedding").cast("array<double>")}
     if not spark.version.startswith("3"):
         retyped["job"] = F.expr("job COLLATE UTF8_LCASE")
     frame = (
@@ -104,10 +101,7 @@ VALUES = {
     ],
     "text": [(pa.string(), st.text(max_size=40))],
     "boolean": [(pa.bool_(), st.booleans())],
-    "time": [
-        (pa.date32(), st.dates(date(1900, 1, 1))),
-        (pa.timestamp("us"), st.datetimes(datetime(1900, 1, 1))),
-    ],
+    "time": [(pa.date32(), st.dates(date(1900, 1, 1))), (pa.timestamp("us"), st.datetimes(datetime(1900, 1, 1)))],
 }
 SPECS = [
     sd.Number("", width=3.0),
@@ -120,14 +114,10 @@ SPECS = [
 def tables(draw):
     from msgspec.structs import replace
 
-    names = draw(
-        st.lists(st.text(" .'\"`\\;-éxy%{", min_size=1, max_size=5), min_size=3, max_size=12, unique=True)
-    )
+    names = draw(st.lists(st.text(" .'\"`\\;-éxy%{", min_size=1, max_size=5), min_size=3, max_size=12, unique=True))
     features, columns = [], {"id": range(12), "score": np.linspace(0, 1, 12)}
     for name in names:
-        features.append(
-            replace(draw(st.sampled_from([*SPECS, Exact(""), Exact("", kind="time")])), name=name)
-        )
+        features.append(replace(draw(st.sampled_from([*SPECS, Exact(""), Exact("", kind="time")])), name=name))
         stored, values = draw(st.sampled_from(VALUES[features[-1].kind or features[-1].kinds[0]]))
         column = draw(st.lists(st.none() | values, min_size=12, max_size=12))
         columns[name] = pa.array(column, stored)
@@ -150,9 +140,7 @@ def test_engines_agree_on_generated_schemas(spark, tmp_path, case):
 
 def test_a_wide_policy(spark, tmp_path):
     table = (
-        pd.DataFrame(np.random.default_rng(0).normal(size=(20, 150)))
-        .add_prefix("x")
-        .assign(id=range(20), score=0.5)
+        pd.DataFrame(np.random.default_rng(0).normal(size=(20, 150))).add_prefix("x").assign(id=range(20), score=0.5)
     )
     policy = sd.fit(table, "score", list(table)[:150], draws=1, seed=0)
     assert (
@@ -182,9 +170,7 @@ def test_invalid_rows(spark, tmp_path, loans, policy, engine, column, value, sho
     with pytest.raises(sd.DerandError, match=f'id=4: column "{column}" is {shown}'), in_our_words():
         policy.label(frame, id="id", engine=engine).collect()
     found = by_id(policy.label(frame, engine=engine, on_invalid="null"), "decision", "invalid_reason")
-    assert [(decision is None, reason is not None) for decision, reason in found] == [
-        (at == 4,) * 2 for at in range(9)
-    ]
+    assert [(decision is None, reason is not None) for decision, reason in found] == [(at == 4,) * 2 for at in range(9)]
 
 
 def test_scores_from_a_second_table(spark, tmp_path, loans, policy, decided):
@@ -193,10 +179,7 @@ def test_scores_from_a_second_table(spark, tmp_path, loans, policy, decided):
     result = policy.label(data, scores=scores, id=["id", "sex"], on_invalid="null", keep=[])
     assert result.columns == ["id", "sex", "score", "decision", "invalid_reason"]
     assert by_id(result, "decision") == [None if at in (2, 3) else d for at, d in enumerate(decided.decision)]
-    with (
-        pytest.raises(sd.DerandError, match=r"id=[23]: column \"score\" has a count of [02]"),
-        in_our_words(),
-    ):
+    with pytest.raises(sd.DerandError, match=r"id=[23]: column \"score\" has a count of [02]"), in_our_words():
         policy.label(data, scores=scores, id="id").collect()
     with pytest.raises(sd.DerandError, match="Did you mean 'score'"):
         policy.label(data, scores=scores, id="id", score="scor")
@@ -221,9 +204,7 @@ def test_spark_ml_vectors(spark, monkeypatch, arrow):
         Vectors.dense(1, 0),
     ]
     frame = spark.createDataFrame(list(zip(range(5), vectors, scores, strict=True)), ["id", "v", "score"])
-    found = by_id(
-        policy.label(frame, on_invalid="null", details=True), "decision", "bucket", "invalid_reason"
-    )
+    found = by_id(policy.label(frame, on_invalid="null", details=True), "decision", "bucket", "invalid_reason")
     local = policy.label(
         pd.DataFrame({"v": [[0, 2.0, 0, -1]] * 2 + [None] * 2, "score": [0.7, 1, 0, 0.5]}), details=True
     )
@@ -235,13 +216,9 @@ def test_spark_ml_vectors(spark, monkeypatch, arrow):
 
 def test_a_stream(spark, tmp_path, loans, policy, decided):
     loans.to_parquet(tmp_path / "rows.parquet")
-    stream = spark.readStream.schema(spark.read.parquet(str(tmp_path)).schema).parquet(
-        str(tmp_path / "*.parquet")
-    )
+    stream = spark.readStream.schema(spark.read.parquet(str(tmp_path)).schema).parquet(str(tmp_path / "*.parquet"))
     writer = (
-        policy.label(stream)
-        .writeStream.format("parquet")
-        .option("checkpointLocation", str(tmp_path / "checkpoint"))
+        policy.label(stream).writeStream.format("parquet").option("checkpointLocation", str(tmp_path / "checkpoint"))
     )
     writer.trigger(availableNow=True).start(str(tmp_path / "out")).awaitTermination()
     assert by_id(spark.read.parquet(str(tmp_path / "out")), "decision") == decided.decision.tolist()

@@ -16,7 +16,8 @@ from tests.helpers import by_id, to_spark
 
 def test_fit_label_audit_and_diff(command, spark, policy, decided, stored):
     command(
-        "fit --input loans.parquet --policy fitted.json --groups sex --outcome repaid --seed 1 --report fit.html --features",
+        "fit --input loans.parquet --policy fitted.json --groups sex --outcome repaid --seed 1 "
+        "--report fit.html --features",
         *FEATURES,
     )
     assert sd.Policy.load("fitted.json") == policy
@@ -53,9 +54,7 @@ def test_merge_upserts_and_a_rerun_changes_nothing(label, spark, loans, policy, 
     files = sorted(stored("out").inputFiles())
     label("--input later.parquet --output out --mode merge")
     assert sorted(stored("out").inputFiles()) == files
-    assert (
-        by_id(stored("out"), "decision") == policy.label(pd.concat([loans.head(50), later])).decision.tolist()
-    )
+    assert by_id(stored("out"), "decision") == policy.label(pd.concat([loans.head(50), later])).decision.tolist()
     records = commits.records(spark, Place.of("out"))
     assert [(r["policy_fingerprint"], r["rows_in"], r["decided"]) for r in records[-2:]] == [
         (policy.fingerprint, 100, 100)
@@ -63,9 +62,9 @@ def test_merge_upserts_and_a_rerun_changes_nothing(label, spark, loans, policy, 
 
 
 def test_incremental_runs_follow_the_change_feed(label, spark, tmp_path, loans, policy, stored):
-    to_spark(spark, loans.head(200), tmp_path).write.format("delta").option(
-        "delta.enableChangeDataFeed", "true"
-    ).save(str(tmp_path / "in"))
+    to_spark(spark, loans.head(200), tmp_path).write.format("delta").option("delta.enableChangeDataFeed", "true").save(
+        str(tmp_path / "in")
+    )
     flags, table = "--input in --output out --mode merge --incremental", f"delta.`{tmp_path / 'in'}`"
     assert "Decided 200 rows" in label(flags)
     assert "Nothing has changed" in label(flags)
@@ -94,12 +93,7 @@ def test_refusals_leave_the_output_as_it_was(label, command, spark, loans):
     for table, flags, status, message in (
         (loans.assign(id=loans.id.replace(8, 7)), "--mode merge", 2, "more than once, such as 7"),
         (loans.assign(id=loans.id.mask(loans.id == 1)), "--mode overwrite", 2, "null or empty in 1 rows"),
-        (
-            loans.assign(id=loans.id + 3999),
-            "--mode append",
-            2,
-            "already has ids that this run would add, such as 3999",
-        ),
+        (loans.assign(id=loans.id + 3999), "--mode append", 2, "already has ids that this run would add, such as 3999"),
         (loans, "--mode overwrite --where id<0", 2, "would be wiped"),
         (loans, "--mode merge --policy other.json", 2, "holds decisions of the policy"),
         (loans.assign(extra=1), "--mode merge", 2, "other columns"),
@@ -125,9 +119,9 @@ def test_refusals_leave_the_output_as_it_was(label, command, spark, loans):
 
 
 def test_quarantine(label, loans, stored):
-    loans.assign(
-        score=loans.score.mask(loans.id < 2), income=loans.income.mask(loans.id == 2, 1e200)
-    ).to_parquet("bad.parquet")
+    loans.assign(score=loans.score.mask(loans.id < 2), income=loans.income.mask(loans.id == 2, 1e200)).to_parquet(
+        "bad.parquet"
+    )
     flags = "--input bad.parquet --output out --quarantine held --mode overwrite"
     assert "3 of 4,000 rows are invalid" in label(flags, "--max-invalid", "0.0001", status=2)
     assert not os.path.exists("out") and not os.path.exists("held")
@@ -140,10 +134,7 @@ def test_quarantine(label, loans, stored):
 
 @pytest.mark.parametrize("format", ["parquet", "csv", "json"])
 def test_files_survive_a_failed_write(label, spark, loans, decided, stored, format):
-    name, expected = (
-        f"out.{format}",
-        sorted(zip(map(str, decided.id), map(str, decided.decision), strict=True)),
-    )
+    name, expected = (f"out.{format}", sorted(zip(map(str, decided.id), map(str, decided.decision), strict=True)))
     loans.head(10).to_parquet("ten.parquet")
     loans.iloc[10:].to_parquet("rest.parquet")
     label(f"--input ten.parquet --output {name}")

@@ -28,14 +28,7 @@ def passes(monkeypatch):
 def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes):
     monkeypatch.setattr(sampling, "MOST_ROWS", 2000)
     table = pd.concat([loans, loans.loc[[0] * 150]]).assign(sex=lambda t: t.sex.mask(t.id % 100 == 1))
-    arguments = {
-        "features": FEATURES,
-        "groups": "sex",
-        "outcome": "repaid",
-        "seed": 3,
-        "draws": 64,
-        "tolerance": 0.03,
-    }
+    arguments = {"features": FEATURES, "groups": "sex", "outcome": "repaid", "seed": 3, "draws": 64, "tolerance": 0.03}
     expected = sd.fit(table, **arguments)
     assert expected.certificate.sampled_rows < 3000
     assert sd.fit(to_spark(spark, table, tmp_path).repartition(3), **arguments) == expected
@@ -57,16 +50,12 @@ def test_fit_and_audit_on_every_kind(spark):
 
 
 def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy):
-    data, scores = (
-        to_spark(spark, t, tmp_path) for t in (loans.drop(columns="score"), loans[["id", "score"]])
-    )
+    data, scores = (to_spark(spark, t, tmp_path) for t in (loans.drop(columns="score"), loans[["id", "score"]]))
     assert sd.fit(data, "score", FEATURES, "sex", "repaid", seed=1, scores=scores, id="id") == policy
 
 
 @pytest.mark.parametrize(
-    ("most_rows", "count"),
-    [(10**6, 3), (2000, 3), (2000, 4)],
-    ids=["whole", "rows sampled", "buckets sampled"],
+    ("most_rows", "count"), [(10**6, 3), (2000, 3), (2000, 4)], ids=["whole", "rows sampled", "buckets sampled"]
 )
 def test_audit(spark, tmp_path, policy, decided, monkeypatch, passes, most_rows, count):
     monkeypatch.setattr(pairs, "MOST_ROWS", most_rows)

@@ -18,8 +18,7 @@ TABLE = pd.DataFrame(
         "code": ["007", "7", 'two\nlines; "quoted", é', None],
         "amount": [1234.5, -0.25, None, 1e6],
         "day": pd.to_datetime(
-            ["2024-01-31", "2024-03-10 02:30:00", None, "1969-12-31"],
-            format="mixed" if pd.__version__ > "2" else None,
+            ["2024-01-31", "2024-03-10 02:30:00", None, "1969-12-31"], format="mixed" if pd.__version__ > "2" else None
         ),
         "key": pd.array([2**53 + 1, 2**53, None, -7], "Int64"),
         "flag": [True, False, None, True],
@@ -63,11 +62,7 @@ def crlf(text):
         ("spreadsheet.CSV", "\ufeff" + crlf(SPREADSHEET.replace("\n02", "\n\n;;;;;;\n02") + "\n"), {}),
         ("titled.csv", "Applications, January;;;;;;\n\n" + SPREADSHEET, {}),
         ("tabs.tsv", TABLE.to_csv(index=False, sep="\t", quoting=csv.QUOTE_ALL), {}),
-        (
-            "us.csv",
-            TABLE.to_csv(index=False, date_format="%m/%d/%Y %H:%M"),
-            {"date_format": "MM/dd/yyyy HH:mm"},
-        ),
+        ("us.csv", TABLE.to_csv(index=False, date_format="%m/%d/%Y %H:%M"), {"date_format": "MM/dd/yyyy HH:mm"}),
         ("latin.csv", CLEAN, {"encoding": "ISO-8859-1"}),
         ("lines.jsonl", TABLE.to_json(orient="records", lines=True, date_format="iso"), {}),
     ],
@@ -86,10 +81,7 @@ def test_the_same_decisions(spark, tmp_path, name, text, settings):
     [
         (CLEAN.replace("1234.5", "N/A"), 'column "amount" is "N/A"; write a plain number'),
         (CLEAN.replace("1234.5", "12d"), 'column "amount" is "12d"'),
-        (
-            SPREADSHEET.replace("1234,5", "1.234"),
-            '"1.234"; write a plain number with "," as its decimal mark',
-        ),
+        (SPREADSHEET.replace("1234,5", "1.234"), '"1.234"; write a plain number with "," as its decimal mark'),
         (CLEAN.replace("2024-01-31", "01/02/2024"), "--date-format"),
         (CLEAN.replace("1234.5", "1,234.5"), "does not match the header"),
         (CLEAN.replace(",0.125", ""), "does not match the header"),
@@ -117,9 +109,7 @@ def test_files_with_columns_in_another_order_are_refused(spark, tmp_path):
 
 
 def test_fit_infers_kinds_and_keeps_leading_zeros(spark, tmp_path):
-    rows = rows_of(
-        spark, saved(tmp_path, SPREADSHEET), dict.fromkeys(["id", "code", "amount", "day", "flag"])
-    )
+    rows = rows_of(spark, saved(tmp_path, SPREADSHEET), dict.fromkeys(["id", "code", "amount", "day", "flag"]))
     assert [kind for _, kind in rows.dtypes] == [
         "string",
         "string",
@@ -134,9 +124,7 @@ def test_fit_infers_kinds_and_keeps_leading_zeros(spark, tmp_path):
 def test_arrays_in_json_lines(spark, tmp_path):
     policy = plain([sd.Vector("v", bits=16, dimensions=2), sd.Set("s", hashes=2, kind="integers")], 0)
     path = saved(tmp_path, '{"v": [1, -0.5], "s": [9007199254740993, 2], "score": 0.5}\n', "rows.json")
-    found = policy.label(
-        rows_of(spark, path, {"score": "number"} | kinds_of(policy.features)), details=True
-    ).first()
+    found = policy.label(rows_of(spark, path, {"score": "number"} | kinds_of(policy.features)), details=True).first()
     assert found.bucket == policy.explain({"v": [1, -0.5], "s": [2**53 + 1, 2], "score": 0.5})["bucket"]
 
 
@@ -146,11 +134,7 @@ def test_a_number_that_does_not_parse_is_quarantined_with_its_text(label, loans,
     )
     label("--input rows.csv --output out --quarantine held --max-invalid 0.2")
     held = stored("held").collect()
-    assert (
-        len(held) + stored("out").count() == 150
-        and all('"age":"forty"' in row.source_row for row in held)
-        and held
-    )
+    assert len(held) + stored("out").count() == 150 and all('"age":"forty"' in row.source_row for row in held) and held
 
 
 @pytest.mark.real_data

@@ -20,9 +20,7 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return (
-            "unknown" if self.value != self.value else f"{self.value:.2%} ({self.low:.2%} to {self.high:.2%})"
-        )
+        return "unknown" if self.value != self.value else f"{self.value:.2%} ({self.low:.2%} to {self.high:.2%})"
 
 
 UNKNOWN = Estimate(np.nan, np.nan, np.nan)
@@ -49,10 +47,7 @@ class Band:
         """
         variance = np.bincount(self.round, terms, ROUNDS).var(ddof=1) / ROUNDS
         if self.pairs.row_rate < 1:
-            by_row = (
-                sum(np.bincount(end, terms, len(self.pairs.table)) for end in (self.left, self.right))
-                / ROUNDS
-            )
+            by_row = sum(np.bincount(end, terms, len(self.pairs.table)) for end in (self.left, self.right)) / ROUNDS
             variance += (1 - self.pairs.row_rate) * np.sum(np.square(by_row))
         return float(np.sqrt(variance))
 
@@ -97,7 +92,7 @@ class Band:
         reached = np.cumsum(self.weight[order]) / self.weight[order].sum()
 
         def quantile(level: float) -> float:
-            return float(ratio[order[min(np.searchsorted(reached, level), len(order) - 1)]])
+            return float(ratio[order[min(int(np.searchsorted(reached, level)), len(order) - 1)]])
 
         # Woodruff's interval: that of the share below the quantile, read back through the distribution.
         below = self.mean(ratio <= quantile(share), apart)

@@ -14,12 +14,11 @@ MOST_EXAMPLES = 10
 _COLUMNS = "id other_id distance score other_score decision other_decision groups other_groups differs_in"
 
 
-def worst_pairs(
-    band: Band, among: np.ndarray, features: Sequence[Feature], ids: int, groups: int
-) -> pd.DataFrame:
+def worst_pairs(band: Band, among: np.ndarray, features: Sequence[Feature], ids: int, groups: int) -> pd.DataFrame:
     """Pairs decided differently, with the least excuse first: the smallest distance plus gap in score."""
     split = np.flatnonzero(band.differs & among)
-    chosen, shown = [], set()
+    chosen: list[int] = []
+    shown: set[int] = set()
     for at in split[np.argsort((band.distance + band.forced)[split], kind="stable")[:100_000]].tolist():
         if len(chosen) < MOST_EXAMPLES and shown.isdisjoint(ends := (band.left[at], band.right[at])):
             chosen.append(at)
@@ -30,12 +29,8 @@ def worst_pairs(
     differences: list[list[str]] = [[] for _ in chosen]
     for at, (feature, column) in enumerate(zip(features, band.pairs.columns, strict=True)):
         for pair in np.flatnonzero(feature.agreement(column.take(left), column.take(right)) < 1 - 1e-7):
-            raw: list[Any] = [
-                side[f"raw{at}"][pair].as_py() for side in (a, b) if f"raw{at}" in side.column_names
-            ]
-            differences[pair].append(
-                feature.name + (f" ({' / '.join(map(group_label, raw))})" if raw else "")
-            )
+            raw: list[Any] = [side[f"raw{at}"][pair].as_py() for side in (a, b) if f"raw{at}" in side.column_names]
+            differences[pair].append(feature.name + (f" ({' / '.join(map(group_label, raw))})" if raw else ""))
     columns = [
         *(row_names(side, "id", ids) for side in (a, b)),
         band.distance[chosen],

@@ -50,11 +50,7 @@ class PairSampler:
     ) -> None:
         self.rows, self.features, self.key, self.seed = rows, features, key, seed
         self.names = [f"feature{at}" for at in range(len(features))]
-        self.wanted = {
-            **wanted,
-            "key": key,
-            **dict(zip(self.names, map(rows.feature, features), strict=True)),
-        }
+        self.wanted = {**wanted, "key": key, **dict(zip(self.names, map(rows.feature, features), strict=True))}
         self.draws = [Lsh(tuple(features), seed, draw) for draw in range(ROUNDS)]
 
     def sample(self, table_rows: int, radius: float, reach: float, max_pairs: int) -> Pairs:
@@ -112,17 +108,11 @@ def _join(
     order = np.argsort(bucket << 32 | np.arange(len(bucket))) if len(bucket) else np.arange(0)
     ends = np.flatnonzero(np.diff(bucket[order], append=-1))
     sizes = np.diff(ends, prepend=-1)
-    later = np.repeat(ends, sizes) - np.arange(
-        len(bucket)
-    )  # Each row is paired with later rows of its bucket.
+    later = np.repeat(ends, sizes) - np.arange(len(bucket))  # Each row is paired with later rows of its bucket.
     quota = later * np.repeat(_pair_rates(sizes, budget), sizes)
     # Rounding the running total at a random phase gives each row its quota on average, and never passes the budget.
     phase = stream.fractions("phase", 1)[0]
-    taken = (
-        np.diff(np.floor(np.cumsum(quota) + phase).clip(max=budget), prepend=0)
-        .astype(np.int64)
-        .clip(max=later)
-    )
+    taken = np.diff(np.floor(np.cumsum(quota) + phase).clip(max=budget), prepend=0).astype(np.int64).clip(max=later)
     left = np.repeat(np.arange(len(bucket)), taken)
     step = np.arange(len(left)) - np.repeat(np.cumsum(taken) - taken, taken)
     start = (dice[order[left]] * later[left]).astype(np.int64)
@@ -138,6 +128,4 @@ def _pair_rates(sizes: np.ndarray, budget: int) -> np.ndarray:
     rates = budget * (1 / pairs.sum() + by_row) / 2
     # What the light buckets cannot use goes to the others.
     whole = rates >= 1
-    return np.minimum(
-        1, rates * np.where(whole, 1, (budget - pairs[whole].sum()) / (rates * pairs)[~whole].sum())
-    )
+    return np.minimum(1, rates * np.where(whole, 1, (budget - pairs[whole].sum()) / (rates * pairs)[~whole].sum()))

@@ -81,9 +81,7 @@ def plain(value: Any) -> Any:
 def replay_gate(mismatches: int, rows: int, examples: list[str]) -> Gate:
     if mismatches:
         such = f" Among them: {'; '.join(examples)}." if examples else ""
-        return Gate(
-            "failed", f"{mismatches:,} of {rows:,} stored decisions differ from what the policy gives.{such}"
-        )
+        return Gate("failed", f"{mismatches:,} of {rows:,} stored decisions differ from what the policy gives.{such}")
     return Gate("passed", f"All {rows:,} stored decisions are what the policy gives.")
 
 
@@ -91,17 +89,13 @@ def rates_gate(rates: pd.DataFrame) -> Gate:
     if not rates["rows"].iloc[0]:
         return Gate("inconclusive", "There are no decisions.")
     worst = rates.loc[(rates["error"].abs() / rates["allowed"].clip(lower=1e-12)).idxmax()]
-    who = cell_name(
-        worst["attribute"], worst["group"], None if pd.isna(worst["outcome"]) else worst["outcome"]
-    )
+    who = cell_name(worst["attribute"], worst["group"], None if pd.isna(worst["outcome"]) else worst["outcome"])
     figures = (
         f"{who}: {worst['rate']:.1%} decided 1 against a mean score of {worst['mean_score']:.1%}, "
         f"with {100 * worst['allowed']:.1f} points allowed for its {worst['rows']:,} rows."
     )
     if failed := int((~rates["passed"]).sum()):
-        return Gate(
-            "failed", f"{failed} of {len(rates)} rates strayed from their mean scores. The worst is {figures}"
-        )
+        return Gate("failed", f"{failed} of {len(rates)} rates strayed from their mean scores. The worst is {figures}")
     return Gate("passed", f"Every rate is close to its mean score. The nearest to its limit is {figures}")
 
 
@@ -115,8 +109,7 @@ def pairs_gate(pairs: Pairs, radius: float, limit: float | None, seed: str) -> G
             gates.append(_band_gate(band, who, limit, seed))
     if not gates:
         return Gate(
-            "inconclusive",
-            "No two rows were found within the radius. Raise radius or max_pairs, or audit more rows.",
+            "inconclusive", "No two rows were found within the radius. Raise radius or max_pairs, or audit more rows."
         )
     return next((gate for gate in gates if gate.status == "failed"), gates[0])
 

@@ -81,13 +81,9 @@ def run(
 
     table_rows = count_unique(everyone, plan.ids)
     reach = min(0.9, max(0.5, 2 * plan.radius))
-    pairs = PairSampler(rows, metric, key, wanted, seed).sample(
-        table_rows, plan.radius, reach, plan.max_pairs
-    )
+    pairs = PairSampler(rows, metric, key, wanted, seed).sample(table_rows, plan.radius, reach, plan.max_pairs)
     # The sample shows which buckets are heavy, so the totals can count those alone, exactly.
-    keys["bucket"] = (
-        ops.where(ops.is_in(bucket, _heaviest(pairs)), bucket, -1) if policy else decision * 0 - 1
-    )
+    keys["bucket"] = ops.where(ops.is_in(bucket, _heaviest(pairs)), bucket, -1) if policy else decision * 0 - 1
     strata = collect_strata(rows.group(keys, sums), plan.groups, _CANDIDATES + 1)
     totals = Totals.of(strata, plan.groups, list(sums), plan.intersections)
     rates = totals.rates(plan.tolerance, policy.certificate if policy else None)
@@ -135,9 +131,7 @@ def _pair_findings(close: Band, plan: Plan, metric: tuple[Feature, ...], reach: 
         "alpha": alpha,
         "stated_alpha": plan.alpha,
         "stated_beta": plan.beta,
-        "score_violations": close.mean(
-            close.forced > plan.alpha * close.distance + plan.beta + hashing.SCORE_SLACK
-        ),
+        "score_violations": close.mean(close.forced > plan.alpha * close.distance + plan.beta + hashing.SCORE_SLACK),
         "bands": band_table(close.pairs, plan.radius, reach, bound_alpha),
         "worst_pairs": worst_pairs(close, close.differs, metric, *widths),
         "lookalikes": worst_pairs(close, across, metric, *widths),

@@ -17,12 +17,7 @@ from spark_derand.core.rows import NO_FLAG, Rows
 # Scores are summed as integers, so that the order of summation cannot matter. It holds 34 billion rows.
 UNIT = 2.0**28
 FALSE_ALARM = 0.002  # The chance that independent coins fail the rates gate.
-METHODS = {
-    "score": "stochastic model",
-    "decision": "these decisions",
-    "cut": "cut at 0.5",
-    "id_hash": "hash of the id",
-}
+METHODS = {"score": "stochastic model", "decision": "these decisions", "cut": "cut at 0.5", "id_hash": "hash of the id"}
 
 
 def rate_sums(rows: Rows, score: Value, decision: Value) -> dict[str, Value]:
@@ -51,31 +46,17 @@ class Totals:
     accuracy: Mapping[str, float]  # By method, where outcomes exist.
 
     @classmethod
-    def of(
-        cls, strata: pa.Table, groups: Sequence[str], sums: Sequence[str], intersections: bool = False
-    ) -> "Totals":
-        labels = {
-            name: list(map(group_label, strata[f"group{at}"].to_pylist())) for at, name in enumerate(groups)
-        }
-        outcome = (
-            strata["outcome"].to_numpy()
-            if "outcome" in strata.column_names
-            else np.full(len(strata), NO_FLAG)
-        )
+    def of(cls, strata: pa.Table, groups: Sequence[str], sums: Sequence[str], intersections: bool = False) -> "Totals":
+        labels = {name: list(map(group_label, strata[f"group{at}"].to_pylist())) for at, name in enumerate(groups)}
+        outcome = strata["outcome"].to_numpy() if "outcome" in strata.column_names else np.full(len(strata), NO_FLAG)
         cells, rows = Cells(labels, outcome.tolist(), intersections=intersections), strata["rows"].to_numpy()
-        frame = (
-            pd.DataFrame(cells.cells)
-            .astype({"outcome": "Int64"})
-            .assign(rows=cells.total(rows).astype(np.int64))
-        )
+        frame = pd.DataFrame(cells.cells).astype({"outcome": "Int64"}).assign(rows=cells.total(rows).astype(np.int64))
         accuracy = {}
         for name in sums:
             total = strata[name].to_numpy() / (UNIT if name in ("score", "variance") else 1)
             frame[name] = cells.total(total) / frame["rows"].where(frame["rows"] > 0)
             if name in METHODS and (known := outcome != NO_FLAG).any():
-                accuracy[name] = float(
-                    np.where(outcome == 1, total, rows - total)[known].sum() / rows[known].sum()
-                )
+                accuracy[name] = float(np.where(outcome == 1, total, rows - total)[known].sum() / rows[known].sum())
         return cls(frame, accuracy)
 
     def rates(self, tolerance: float, certificate: Certificate | None) -> pd.DataFrame:

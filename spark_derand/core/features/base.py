@@ -86,7 +86,5 @@ def rounded(value: float) -> float:
 def settled(value: Any) -> Any:
     """A setting that `fit` has filled in."""
     if value is None:
-        raise SettingsError(
-            "A feature lacks a setting that `fit` fills in. Use the features of a fitted policy."
-        )
+        raise SettingsError("A feature lacks a setting that `fit` fills in. Use the features of a fitted policy.")
     return value

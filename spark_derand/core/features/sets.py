@@ -38,9 +38,7 @@ class Set(Feature, frozen=True, kw_only=True):
         salt = stream.word("salt")
         # An odd multiplier permutes the 32-bit words. Tokens are well mixed first, so that is enough,
         # and 32 bits are twice as fast as 64. The wrap is the modulus.
-        factors, addends = (
-            np.array(stream.words("permutation", 2 * self.cell_count())).astype(np.uint32).reshape(2, -1)
-        )
+        factors, addends = np.array(stream.words("permutation", 2 * self.cell_count())).astype(np.uint32).reshape(2, -1)
         factors |= np.uint32(1)
         complaint = Complaint(self.name, f"a set may have {MAX_TOKENS:,} tokens at most", "has a length of")
 
@@ -59,13 +57,8 @@ class Set(Feature, frozen=True, kw_only=True):
         return cells
 
     def agreement(self, left: pa.Array, right: pa.Array) -> np.ndarray:
-        (left_keys, (left_rows, _)), (right_keys, (right_rows, _)) = (
-            distinct_tokens(left),
-            distinct_tokens(right),
-        )
-        shared = np.bincount(
-            left_rows[np.isin(left_keys, right_keys, assume_unique=True)], minlength=len(left)
-        )
+        (left_keys, (left_rows, _)), (right_keys, (right_rows, _)) = (distinct_tokens(left), distinct_tokens(right))
+        shared = np.bincount(left_rows[np.isin(left_keys, right_keys, assume_unique=True)], minlength=len(left))
         union = np.bincount(np.concatenate([left_rows, right_rows]), minlength=len(left)) - shared
         return np.where(union == 0, 1.0, shared / np.maximum(union, 1)) ** settled(self.hashes)
 

@@ -79,17 +79,13 @@ class Vector(Feature, frozen=True, kw_only=True):
         count = settled(self.bits or self.hashes)
         planes = Planes(self.name, stream.gaussians("planes", settled(self.dimensions), count))
         shifts = stream.fractions("shift", count)
-        too_far = Complaint(
-            self.name, "correct it, or fit with a larger width", "has a projection, in widths, of"
-        )
+        too_far = Complaint(self.name, "correct it, or fit with a larger width", "has a projection, in widths, of")
 
         def sides(projections: np.ndarray, unit: np.ndarray) -> np.ndarray:
             padded = np.zeros((len(unit), self.cell_count() * _BITS_IN_CELL), bool)
             np.greater_equal(projections, 0, out=padded[:, :count])
             # A zero vector has no direction, so it counts as missing.
-            return np.where(
-                unit[:, None] > 0, np.packbits(padded, axis=1).view("<u2"), np.int64(MISSING_CELL)
-            )
+            return np.where(unit[:, None] > 0, np.packbits(padded, axis=1).view("<u2"), np.int64(MISSING_CELL))
 
         def cells(ops: ArrayOps, column: pa.Array) -> list[np.ndarray]:
             found = np.empty((self.cell_count(), len(column)), np.int64)
