@@ -19,7 +19,7 @@ def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> Par
     return Param(Params._dummy(), name, doc, converter)
 
 
-class _Stage(DefaultParamsReadable, DefaultParamsWritable, Params):
+class _Stage(Params, DefaultParamsReadable, DefaultParamsWritable):
     outputCol = _param("outputCol", "the column of decisions")
 
     def __init__(self, **settings: Any) -> None:
@@ -27,7 +27,7 @@ class _Stage(DefaultParamsReadable, DefaultParamsWritable, Params):
         self._set(**{name: value for name, value in settings.items() if value is not None})
 
 
-class Derandomizer(_Stage, Estimator["DerandomizerModel"]):
+class Derandomizer(Estimator["DerandomizerModel"], _Stage):
     """`sd.fit` as a pipeline stage. Every `fit` makes a new policy; to keep one, use `DerandomizerModel(policy)`."""
 
     scoreCol = _param("scoreCol", "a probability, or a vector of two classes' probabilities")
@@ -74,7 +74,7 @@ class Derandomizer(_Stage, Estimator["DerandomizerModel"]):
         return DerandomizerModel(fit(dataset, score, features, outcome=outcome, **given), outputCol=output)
 
 
-class DerandomizerModel(_Stage, Model):
+class DerandomizerModel(Model, _Stage):
     """A policy as a pipeline stage. A saved pipeline holds the policy, so guard it likewise."""
 
     policyJson = _param("policyJson", "the policy's file")

@@ -38,6 +38,8 @@ def step(doing: str) -> Iterator[None]:
     try:
         with in_our_words(doing):
             yield
+    except OSError as error:
+        raise SettingsError(f"Failed while {doing}: {error}.") from None
     finally:
         done.set()
 

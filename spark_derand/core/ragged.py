@@ -69,7 +69,7 @@ class Vectors(NamedTuple):
         if not is_ml or not (sparse := fields["type"].fill_null(1).to_numpy() == 0).any():
             return dense
         indices = dense.positions()
-        indices[np.repeat(sparse, np.diff(starts))] = fields["indices"].filter(sparse).flatten().to_numpy()
+        indices[np.repeat(sparse, np.diff(starts))] = fields["indices"].filter(pa.array(sparse)).flatten().to_numpy()
         return dense._replace(indices=indices, sizes=np.where(sparse, fields["size"].fill_null(0).to_numpy(), sizes))
 
     def positions(self) -> np.ndarray:

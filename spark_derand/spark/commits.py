@@ -49,9 +49,8 @@ def run_with_record(spark: SparkSession, place: Place, statement: str, record: d
         spark.conf.set(_COMMIT_NOTE, note(record))
     except PySparkException:
         # Serverless compute refuses it. The record follows in a commit of its own.
-        changed = spark.sql(statement).collect()[0]["num_affected_rows"]
-        if changed:
-            spark.sql(f"ALTER TABLE {place.sql} SET TBLPROPERTIES ({KEY} = {_plain_literal(note(record))})").collect()
+        spark.sql(statement).collect()
+        spark.sql(f"ALTER TABLE {place.sql} SET TBLPROPERTIES ({KEY} = {_plain_literal(note(record))})").collect()
         return
     try:
         spark.sql(statement).collect()

@@ -7,12 +7,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_derand.core.sql_ops import ERROR_CLOSE, ERROR_OPEN
+from spark_derand.core.labelling import FINGERPRINT
+from spark_derand.core.sql_ops import ERROR_CLOSE, ERROR_OPEN, quote
 from spark_derand.errors import SchemaError
 
 MALFORMED = "_derand_malformed"
 _HEAD_LINES = 50
 _DELIMITERS = ",;\t|"
+# Signed numbers and phone numbers are harmless. Leading apostrophes count, so that the escape can be undone.
+_FORMULA = r"'*(?:[=@\t\r]|[+-](?![0-9 .,()eE+-]*$))"
 
 
 def read_csv(
@@ -59,7 +62,10 @@ def read_csv(
         f"give them the same columns in the same order.{ERROR_CLOSE}"
     )
     records = records.where(F.when(other_header, F.raise_error(message)).isNull())
-    return records.select(*(F.col(f"c{column}").alias(name) for column, name in enumerate(names)), MALFORMED)
+    values = [F.col(f"c{column}") for column in range(len(names))]
+    if FINGERPRINT in names:  # We wrote it, through `as_text`.
+        values = [F.regexp_replace(value, f"^'(?={_FORMULA})", "") for value in values]
+    return records.select(*(value.alias(name) for value, name in zip(values, names, strict=True)), MALFORMED)
 
 
 def _content(fields: list[str]) -> str:
@@ -84,3 +90,9 @@ def _header(
             f"{path} has no header of several columns in its first {_HEAD_LINES} lines. Add one, or give --delimiter."
         )
     return min(found, key=lambda option: option[:2])[1:]
+
+
+def as_text(frame: DataFrame) -> DataFrame:
+    """For writing: an apostrophe goes before any text that a spreadsheet would run as a formula."""
+    texts = [name for name, stored in frame.dtypes if stored.startswith("string")]
+    return frame.withColumns({name: F.regexp_replace(F.col(quote(name)), f"^(?={_FORMULA})", "'") for name in texts})

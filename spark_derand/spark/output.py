@@ -14,6 +14,7 @@ from spark_derand.core.sql_ops import literal, quote
 from spark_derand.errors import InvalidRowError, SchemaError, SettingsError
 from spark_derand.spark import commits, folders
 from spark_derand.spark.collecting import to_arrow
+from spark_derand.spark.csv_files import as_text
 from spark_derand.spark.places import Place
 
 _CSV = {"header": "true", "escape": '"', "multiLine": "true"}
@@ -55,6 +56,9 @@ class Output:
         elif place.is_table and not self.location:
             raise SettingsError(f"{place} is not a Delta table, so a failed run could not be undone. Write to Delta.")
 
+    def _as_stored(self, decided: DataFrame) -> DataFrame:
+        return as_text(decided) if self.place.format == "csv" else decided
+
     @property
     def keeps_rows(self) -> bool:
         return self.earlier is not None and (self.mode != "overwrite" or bool(self.where))
@@ -63,7 +67,7 @@ class Output:
         """Whether these rows may join those that stay. A fingerprint of None allows other policies' rows."""
         if self.earlier is None or not self.keeps_rows:
             return
-        self._check_columns(decided)
+        self._check_columns(decided := self._as_stored(decided))
         staying = self.earlier.where(f"({self.where}) IS NOT TRUE") if self.where else self.earlier
         keys = decided.select(*(F.col(quote(name)).alias(f"id{at}") for at, name in enumerate(ids)))
         ours = staying.select(*(F.col(quote(name)).alias(f"id{at}") for at, name in enumerate(ids)), FINGERPRINT)
@@ -101,6 +105,7 @@ class Output:
     def write(
         self, decided: DataFrame, ids: Sequence[str], partition_by: Sequence[str], record: dict[str, Any]
     ) -> None:
+        decided = self._as_stored(decided)
         if self.mode == "merge" and self.earlier is not None:
             return self._merge(decided, ids, record)
         writer = decided.write.partitionBy(*partition_by) if partition_by else decided.write
@@ -130,17 +135,23 @@ class Output:
             column = f"{side}.{quote(field.name)}"
             return f"to_json(struct({column}))" if "map<" in field.dataType.simpleString() else column
 
+        assert self.earlier is not None
         view = f"_derand_{secrets.token_hex(4)}"
         same_id = " AND ".join(f"old.{quote(name)} = new.{quote(name)}" for name in ids)
         unchanged = " AND ".join(f"{comparable('old', f)} <=> {comparable('new', f)}" for f in decided.schema)
+        # Delta rewrites every file that has a match, changed or not, so only the changes are offered to it.
+        old = self.earlier.alias("old")
+        changes = decided.alias("new").join(old, F.expr(f"{same_id} AND {unchanged}"), "left_anti")
+        if changes.isEmpty():
+            return
         # Named one by one: Delta's `SET *` trips over a backtick in a name.
         columns = list(map(quote, decided.columns))
         updates, values = (", ".join(form.format(name) for name in columns) for form in ("{0} = new.{0}", "new.{0}"))
-        decided.createTempView(view)
+        changes.createTempView(view)
         try:
             statement = (
                 f"MERGE INTO {self.place.sql} AS old USING {view} AS new ON {same_id} "
-                f"WHEN MATCHED AND NOT ({unchanged}) THEN UPDATE SET {updates} "
+                f"WHEN MATCHED THEN UPDATE SET {updates} "
                 f"WHEN NOT MATCHED THEN INSERT ({', '.join(columns)}) VALUES ({values})"
             )
             commits.run_with_record(self.spark, self.place, statement, record)

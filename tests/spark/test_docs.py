@@ -10,7 +10,7 @@ def test_the_readmes_python_blocks(spark, tmp_path, monkeypatch):
     blocks, names = (re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S), {"spark": spark})
     for block in blocks:
         exec(block, names)
-    assert names["audit"].passed and (tmp_path / "policy.json").exists()
+    assert names["audit"].gates["replay"].status == "passed" and (tmp_path / "policy.json").exists()
 
 
 def test_the_notebook(spark, tmp_path, monkeypatch):

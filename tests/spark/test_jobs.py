@@ -51,12 +51,12 @@ def test_merge_upserts_and_a_rerun_changes_nothing(label, spark, loans, policy, 
     later.to_parquet("later.parquet")
     label("--input first.parquet --output out --mode merge")
     label("--input later.parquet --output out --mode merge")
-    files = sorted(stored("out").inputFiles())
+    version = commits.latest_version(spark, Place.of("out"))
     label("--input later.parquet --output out --mode merge")
-    assert sorted(stored("out").inputFiles()) == files
+    assert commits.latest_version(spark, Place.of("out")) == version
     assert by_id(stored("out"), "decision") == policy.label(pd.concat([loans.head(50), later])).decision.tolist()
     records = commits.records(spark, Place.of("out"))
-    assert [(r["policy_fingerprint"], r["rows_in"], r["decided"]) for r in records[-2:]] == [
+    assert [(r["policy_fingerprint"], r["rows_in"], r["decided"]) for r in records] == [
         (policy.fingerprint, 100, 100)
     ] * 2
 

@@ -154,3 +154,12 @@ def test_the_published_bank_file(command, stored):
     assert sorted(map(tuple, stored("out").select(columns).collect())) == sorted(
         policy.label(table)[columns].itertuples(index=False, name=None)
     )
+
+
+def test_formulas_in_csv_output_stay_text_and_still_replay(label, command, loans, stored):
+    values = ["=1+2", "'=x", "@SUM(A1)", "-2+A1", "-5", "+44 20"]
+    loans.head(600).assign(purpose=values * 100).to_parquet("rows.parquet")
+    label("--input rows.parquet --output out.csv --tolerance 1")
+    written = {row.purpose for row in stored("out.csv", "csv").collect()}
+    assert written == {"'=1+2", "''=x", "'@SUM(A1)", "'-2+A1", "-5", "+44 20"}
+    assert "All 600 stored" in command("audit --input out.csv --policy policy.json --id id --tolerance 1 --limit 1")
