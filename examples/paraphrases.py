@@ -32,6 +32,7 @@ embeddings = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encod
 table = pd.DataFrame({"text": texts, "embedding": list(embeddings), "score": 0.5})
 
 for name, settings in {
+    "SimHash, 2 bits": {"features": [sd.Vector("embedding", bits=2)]},
     "SimHash, 4 bits": {"features": [sd.Vector("embedding", bits=4)]},
     "SimHash, 8 bits": {"features": [sd.Vector("embedding", bits=8)]},
     "hash of the text": {"features": ["text"], "scheme": "pairwise"},
