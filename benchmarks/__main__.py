@@ -13,7 +13,9 @@ from spark_derand.spark.session import local_builder, start_quietly
 ON_SPARK = {
     "widths": engines.widths,
     "shapes": engines.shapes,
-    "arrays": engines.arrays,
+    "vectors": engines.vectors,
+    "memory": engines.longest_vectors,
+    "sets": engines.sets,
     "jobs": jobs.whole_jobs,
     "pairs": jobs.pair_join,
     "connect": jobs.over_connect,

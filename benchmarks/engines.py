@@ -90,7 +90,7 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
 
 
 def widths(spark, folder, quick):
-    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (200, 2)):
+    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (90, 1), (200, 1)):
         scalar_race(spark, folder, f"{columns} columns", millions * 10**6, columns, peers=columns in (16, 60))
 
 
@@ -106,11 +106,18 @@ def shapes(spark, folder, quick):
         scalar_race(spark, folder, "400 small files", 400_000, files=400)
 
 
-def arrays(spark, folder, quick):
+def vectors(spark, folder, quick):
     rows = 100_000 if quick else 10**6
-    for dimensions, size in ((128, rows),) if quick else ((128, rows), (768, 100_000), (1536, 50_000), (4096, 20_000)):
+    for dimensions, size in ((128, rows),) if quick else ((128, rows), (768, 100_000), (1536, 50_000)):
         _embeddings(spark, folder, dimensions, size)
 
+
+def longest_vectors(spark, folder, quick):
+    _embeddings(spark, folder, 4096, 4000 if quick else 20_000)
+
+
+def sets(spark, folder, quick):
+    rows = 100_000 if quick else 10**6
     frame = tables.saved(spark, folder / "sets", tables.token_sets, rows)
     policy = tables.plain_policy(tables.token_sets(10), [sd.Set("v", hashes=16)])
     sparse = HashingTF(inputCol="v", outputCol="vector", numFeatures=2**18).transform(frame)

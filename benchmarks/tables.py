@@ -55,7 +55,9 @@ def saved(spark, folder, make, rows, files=None):
     files = files or max(2, rows // 10**6 * 2)
     folder.mkdir()
     for part in range(files):
-        pq.write_table(make(rows // files, part), folder / f"{part}.parquet")
+        table = make(rows // files, part)
+        in_group = len(table) * 2**27 // table.nbytes  # About 128 MB, as Spark writes them.
+        pq.write_table(table, folder / f"{part}.parquet", row_group_size=in_group)
     return spark.read.parquet(str(folder))
 
 

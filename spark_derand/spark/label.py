@@ -16,7 +16,7 @@ _MATCHES, _BUCKET, _EARLIER = "_derand_matches", "_derand_bucket", "_derand_reas
 def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh: Lsh, request: Request) -> DataFrame:
     rows = SparkRows(data, request.ids, lenient=request.lenient, engine=request.engine)
     kept = request.kept(rows, joined=scores is not None)
-    bucket = rows.bucket(lsh)
+    bucket, rows.passed_through = rows.bucket(lsh), len(kept)
     if request.problem:
         bucket = rows.unless(rows.raw(request.problem), bucket)
     if scores is not None:
@@ -24,6 +24,7 @@ def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh
         narrow = {name: rows.raw(name) for name in kept} | {_BUCKET: bucket, _EARLIER: rows.ops.reason()}
         joined = join_scores(rows.select(narrow), scores, request.ids, request.score)
         rows, kept = SparkRows(joined, request.ids, lenient=request.lenient), [*kept, request.score]
+        rows.passed_through = len(kept)
         bucket = rows.unless(rows.raw(_EARLIER), rows.raw(_BUCKET))
         bucket = call("IF", matched(rows, request.score) == 1, bucket, Sql("NULL"))
 
@@ -39,7 +40,7 @@ def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh
         added = {name: Sql(f"IF({reason} IS NULL, {literal(value)}, NULL)") for name, value in added.items()}
         added[REASON] = reason
     notes = {FINGERPRINT: definition.fingerprint()}
-    new = [F.expr(literal(value)).alias(name, metadata=notes) for name, value in added.items()]
+    new = [rows.column(value).alias(name, metadata=notes) for name, value in added.items()]
     return rows.staged().select(*map(quote, kept), *new)
 
 

@@ -53,6 +53,7 @@ class SparkRows(Rows):
         self.ops = SqlOps(staged=True, lenient=lenient, prefix=f"_derand_{secrets.token_hex(3)}_")
         self._staged, self._steps_taken = frame, 0
         self._values: dict[tuple[str, Kind, Form], Sql] = {}
+        self.passed_through = 0  # How many columns the query keeps.
         self._sent_as: dict[str, pa.DataType] = {}
         if ids:
             named = [
@@ -139,15 +140,24 @@ class SparkRows(Rows):
         """The value; the row is invalid where the reason is not null."""
         return Sql(f"IF({reason} IS NULL, {value}, {self.ops.refuse(Sql(f'{reason} IS NOT NULL'), reason)})")
 
+    def column(self, value: Value) -> Column:
+        """Whole-stage code reads and writes every column in one method, which past this width is too long for
+        the JVM to compile. A higher-order function keeps a projection out of it, and this one gives only null.
+        """
+        if self.passed_through > (48 if self.ops.lenient else 64):
+            value = call("coalesce", value, Sql("get(transform(array(1), _item -> NULL), 0)"))
+        return F.expr(literal(value))
+
     def staged(self) -> DataFrame:
         """The frame with every shared value as a column."""
         for level in self.ops.levels(self._steps_taken):
-            columns = [(_column(step) if isinstance(step, Sql | int) else step).alias(name) for name, step in level]
+            columns = [(self.column(step) if isinstance(step, Sql | int) else step).alias(name) for name, step in level]
             self._staged = self._staged.select("*", *columns)
         self._steps_taken = len(self.ops.steps)
         return self._staged
 
     def select(self, values: Mapping[str, Value], where: Value = None) -> DataFrame:
+        self.passed_through = len(values)
         named = [f"{literal(value)} AS {quote(name)}" for name, value in values.items()]
         if where is None:
             return self.staged().selectExpr(*named)
@@ -192,9 +202,5 @@ class SparkRows(Rows):
 
     def vector_size(self, name: str) -> int:
         vector = self.value(name, "vector", "array")
-        some = self.staged().where(f"{self.raw(name)} IS NOT NULL").select(_column(vector).alias("vector")).limit(1)
+        some = self.staged().where(f"{self.raw(name)} IS NOT NULL").select(self.column(vector).alias("vector")).limit(1)
         return ArrowRows(to_arrow(some)).vector_size("vector")
-
-
-def _column(value: Value) -> Column:
-    return F.expr(literal(value))
