@@ -12,6 +12,7 @@ from spark_derand.errors import SchemaError, SettingsError
 # Our message sits between these, so that it can be lifted out of a JVM exception.
 ERROR_OPEN, ERROR_CLOSE = "[spark_derand] ", " [/spark_derand]"
 _REASONS_IN_BLOCK = 8
+_MOST_WHOLE_STAGE_BLOCKS = 13
 
 
 def quote(name: str) -> str:
@@ -87,9 +88,11 @@ class SqlOps:
     and Spark's elimination of common subexpressions computes them once.
     """
 
-    def __init__(self, *, staged: bool, wide: bool = True, lenient: bool = False, prefix: str = "_derand_") -> None:
+    def __init__(
+        self, *, staged: bool, split_methods: bool = True, lenient: bool = False, prefix: str = "_derand_"
+    ) -> None:
         self.staged, self.lenient, self.prefix = staged, lenient, prefix
-        self.wide = wide
+        self.split_methods = split_methods
         self.row_name: Sql | None = None
         self.steps: list[tuple[str, Any]] = []
         self._reasons: list[Sql] = []
@@ -155,11 +158,11 @@ class SqlOps:
         return self.count(call("floor", value - bar) >= 0)
 
     def blocks(self, values: Sequence[Sql]) -> list[Sql]:
-        if not self.wide:
-            return list(values)
         # The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
         # Spark gives a method of its own to any expression that occurs twice, and still computes it once.
-        first, *rest = (call("least", value, value) for value in values)
+        # Outside whole-stage code, as with over 100 columns, it splits long methods by itself.
+        twice = self.split_methods and len(values) <= _MOST_WHOLE_STAGE_BLOCKS
+        first, *rest = (call("least", value, value) if twice else value for value in values)
         # Spark remembers "result = expression", and copies that fact for every subset of the columns that a later
         # select renames, until the driver runs out of memory. It forgets a fact about a column that is dropped.
         anchor = self.share(first)

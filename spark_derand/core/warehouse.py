@@ -35,7 +35,7 @@ def _decision(ops: SqlOps, definition: Definition, score: str) -> Sql:
 
 
 def expression(definition: Definition, score: str) -> str:
-    return _decision(SqlOps(staged=False, wide=len(definition.features) > 16), definition, score).text
+    return _decision(SqlOps(staged=False, split_methods=len(definition.features) > 16), definition, score).text
 
 
 def view(definition: Definition, score: str, name: str, source: str) -> str:

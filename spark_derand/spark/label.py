@@ -16,7 +16,8 @@ _MATCHES, _BUCKET, _EARLIER = "_derand_matches", "_derand_bucket", "_derand_reas
 def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh: Lsh, request: Request) -> DataFrame:
     rows = SparkRows(data, request.ids, lenient=request.lenient, engine=request.engine)
     kept = request.kept(rows, joined=scores is not None)
-    bucket, rows.passed_through = rows.bucket(lsh), len(kept)
+    rows.will_keep(len(kept))
+    bucket = rows.bucket(lsh)
     if request.problem:
         bucket = rows.unless(rows.raw(request.problem), bucket)
     if scores is not None:
@@ -24,7 +25,7 @@ def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh
         narrow = {name: rows.raw(name) for name in kept} | {_BUCKET: bucket, _EARLIER: rows.ops.reason()}
         joined = join_scores(rows.select(narrow), scores, request.ids, request.score)
         rows, kept = SparkRows(joined, request.ids, lenient=request.lenient), [*kept, request.score]
-        rows.passed_through = len(kept)
+        rows.will_keep(len(kept))
         bucket = rows.unless(rows.raw(_EARLIER), rows.raw(_BUCKET))
         bucket = call("IF", matched(rows, request.score) == 1, bucket, Sql("NULL"))
 

@@ -53,7 +53,6 @@ class SparkRows(Rows):
         self.ops = SqlOps(staged=True, lenient=lenient, prefix=f"_derand_{secrets.token_hex(3)}_")
         self._staged, self._steps_taken = frame, 0
         self._values: dict[tuple[str, Kind, Form], Sql] = {}
-        self.passed_through = 0  # How many columns the query keeps.
         self._sent_as: dict[str, pa.DataType] = {}
         if ids:
             named = [
@@ -140,11 +139,13 @@ class SparkRows(Rows):
         """The value; the row is invalid where the reason is not null."""
         return Sql(f"IF({reason} IS NULL, {value}, {self.ops.refuse(Sql(f'{reason} IS NOT NULL'), reason)})")
 
+    def will_keep(self, columns: int) -> None:
+        """Whole-stage code reads and writes every column in one method, too long for the JVM past this width."""
+        self.ops.split_methods = columns <= (48 if self.ops.lenient else 64)
+
     def column(self, value: Value) -> Column:
-        """Whole-stage code reads and writes every column in one method, which past this width is too long for
-        the JVM to compile. A higher-order function keeps a projection out of it, and this one gives only null.
-        """
-        if self.passed_through > (48 if self.ops.lenient else 64):
+        if not self.ops.split_methods:
+            # A higher-order function keeps a projection out of whole-stage code. This one gives only null.
             value = call("coalesce", value, Sql("get(transform(array(1), _item -> NULL), 0)"))
         return F.expr(literal(value))
 
@@ -157,7 +158,7 @@ class SparkRows(Rows):
         return self._staged
 
     def select(self, values: Mapping[str, Value], where: Value = None) -> DataFrame:
-        self.passed_through = len(values)
+        self.will_keep(len(values))
         named = [f"{literal(value)} AS {quote(name)}" for name, value in values.items()]
         if where is None:
             return self.staged().selectExpr(*named)
