@@ -169,7 +169,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--shift-seeds", type=int, default=300)
+    parser.add_argument("--shift-seeds", type=int, default=200)
     parser.add_argument("--chart")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
