@@ -65,7 +65,10 @@ def read_csv(
     values = [F.col(f"c{column}") for column in range(len(names))]
     if FINGERPRINT in names:  # We wrote it, through `as_text`.
         values = [F.regexp_replace(value, f"^'(?={_FORMULA})", "") for value in values]
-    return records.select(*(value.alias(name) for value, name in zip(values, names, strict=True)), MALFORMED)
+    # Spark takes the first line's ending for the whole file. A CR left over would change the last value.
+    malformed = F.coalesce(F.col(MALFORMED), F.when(values[-1].endswith("\r"), F.concat_ws(dialect.delimiter, *values)))
+    named_values = (value.alias(name) for value, name in zip(values, names, strict=True))
+    return records.select(*named_values, malformed.alias(MALFORMED))
 
 
 def _content(fields: list[str]) -> str:

@@ -35,8 +35,8 @@ def typed(frame: DataFrame, kinds: Mapping[str, str | None], decimal: str | None
 
     values = {name: quote(name) for name in columns}
     problems = [
-        f"IF({MALFORMED} IS NULL, NULL, concat('the record does not match the header or is malformed: "
-        f"', left({MALFORMED}, 200)))"
+        f"IF({MALFORMED} IS NULL, NULL, concat('the record does not match the header, "
+        f"or has stray quotes or mixed line ends: ', left({MALFORMED}, 200)))"
     ]
     for name, kind in wanted.items():
         value, failed, remedy = _parsed(quote(name), str(kind), stored[name], mark, date_format)

@@ -59,6 +59,7 @@ def crlf(text):
     ("name", "text", "settings"),
     [
         ("clean.csv", CLEAN, {}),
+        ("nan.csv", CLEAN.replace(",,,,,1.0", ",NaN,,,,1.0"), {}),
         ("spreadsheet.CSV", "\ufeff" + crlf(SPREADSHEET.replace("\n02", "\n\n;;;;;;\n02") + "\n"), {}),
         ("titled.csv", "Applications, January;;;;;;\n\n" + SPREADSHEET, {}),
         ("tabs.tsv", TABLE.to_csv(index=False, sep="\t", quoting=csv.QUOTE_ALL), {}),
@@ -90,8 +91,9 @@ def test_the_same_decisions(spark, tmp_path, name, text, settings):
         (CLEAN.replace("flag", "CODE"), "more than once"),
         ("id;code;amount;day;key;flag;score\n1;a;1,234;;;;1\n", "nothing shows whether that mark is decimal"),
         ("", "no header"),
+        ("id,amount,day,key,flag,score,code\n1,,,,,1,a\r\n", "mixed line ends"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_cannot_be_read_is_named(spark, tmp_path, text, message):
     from spark_derand.spark.failures import in_our_words
