@@ -44,7 +44,7 @@ def test_estimates_against_brute_force(decided, policy):
 @pytest.mark.parametrize("case", ["pairs thinned", "rows thinned", "heavy duplicates"])
 def test_intervals_cover_on_real_data(real_table, monkeypatch, case):
     table, features = real_table("adult")
-    table = table.head(3000)
+    table = table.head(3000).assign(id=np.arange(3000))
     policy = sd.fit(table, "score_lr", features, seed=0, width=4, draws=1)
     if case == "heavy duplicates":
         table = table.iloc[np.where(table.id < 1500, table.id % 3, table.id)].assign(id=np.arange(3000))

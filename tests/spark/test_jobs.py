@@ -139,7 +139,7 @@ def test_files_survive_a_failed_write(label, spark, loans, decided, stored, form
     loans.iloc[10:].to_parquet("rest.parquet")
     label(f"--input ten.parquet --output {name}")
     label(f"--input rest.parquet --output {name} --mode append")
-    failing = spark.range(0, 9, 1, 2).selectExpr("IF(id = 8, raise_error('late'), id) AS id")
+    failing = spark.range(0, 9, 1, 1).selectExpr("IF(id = 8, raise_error('late'), id) AS id")
     with pytest.raises(Exception, match="late"):
         folders.write(failing.write, Place.of(name), exists=True, append=False)
     os.rename(name, f"{name}.derand-earlier")  # As a kill between the two renames leaves it.

@@ -63,11 +63,11 @@ class Band:
         value = float((weight * values).sum()) / total
         margin = _T_95 * self._error(weight * (values - value)) * ROUNDS / total
         low, high = value - margin, value + margin
-        if values.dtype == bool:
-            # Rounds cannot show the spread of an event that they seldom see. Wilson's interval can.
-            z = _T_95**2 * float(np.square(weight).sum()) / total**2
-            middle, half = (value + z / 2) / (1 + z), (z * value * (1 - value) + z * z / 4) ** 0.5 / (1 + z)
-            low, high = max(min(low, middle - half), 0.0), min(max(high, middle + half), 1.0)
+        if values.min() >= 0 and (top := 1.0 if values.dtype == bool else float(values.max())):
+            # Rounds cannot show the spread of a large value that they seldom see. Wilson's interval can.
+            z, share = _T_95**2 * float(np.square(weight).sum()) / total**2, min(value / top, 1.0)
+            middle, half = (share + z / 2) / (1 + z), (z * share * (1 - share) + z * z / 4) ** 0.5 / (1 + z)
+            low, high = max(min(low, top * (middle - half)), 0.0), min(max(high, top * (middle + half)), 1.0)
         return Estimate(value, low, high)
 
     def figures(self, alpha: float) -> dict[str, Estimate]:
