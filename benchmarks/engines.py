@@ -90,8 +90,8 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
 
 
 def widths(spark, folder, quick):
-    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (90, 1), (200, 1)):
-        scalar_race(spark, folder, f"{columns} columns", millions * 10**6, columns, peers=columns in (16, 60))
+    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (90, 1), (200, 0.2)):
+        scalar_race(spark, folder, f"{columns} columns", int(millions * 10**6), columns, peers=columns in (16, 60))
 
 
 def shapes(spark, folder, quick):
