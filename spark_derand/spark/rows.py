@@ -22,6 +22,8 @@ from spark_derand.spark import udfs
 from spark_derand.spark.collecting import to_arrow
 from spark_derand.spark.failures import in_our_words
 
+_SHORT_TEXT = 200
+
 
 def kind_of(stored: T.DataType) -> str:
     if isinstance(stored, T.ArrayType):
@@ -70,6 +72,8 @@ class SparkRows(Rows):
                 value = sql_values.canonical(
                     self.ops, self.raw(column), column, kind, form, self.types[column].simpleString()
                 )
+                if form == "digest" and kind in ("number", "time") and len(value.text) > _SHORT_TEXT:
+                    value = call("least", value, value)  # A method of its own, as in `SqlOps.blocks`.
             elif form == "array":
                 value = self._array(column, kind)
             else:
