@@ -1,12 +1,12 @@
 """Arrow columns to canonical values. `sql_values` does the same in the JVM."""
 
-from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh64_intdigest
+from xxhash import xxh64_digest
 
 from spark_derand.core.array_ops import ArrayOps, xxhash64
 from spark_derand.core.kinds import EXACT_FLOAT_LIMIT, MICROSECONDS_A_DAY, Form, Kind, inexact_key
@@ -78,14 +78,18 @@ def canonical(ops: ArrayOps, column: pa.Array | pa.ChunkedArray, name: str, kind
         vectors = column.cast(pa.list_(pa.float64())) if _types.is_null(column.type) else column
         return vectors if form == "array" else row_digests(vectors, kind)
     if kind in ("texts", "integers"):
-        starts, tokens = unnest(column)
-        digests = _text_digests(tokens) if kind == "texts" else _integer_digests(tokens)
-        return list_of(starts, digests) if form == "array" else row_digests(list_of(starts, digests), kind)
+        sets = token_digests(column, kind)
+        return sets if form == "array" else row_digests(sets, kind)
     if form == "real":
         return _reals(column)
     if _types.is_boolean(column.type) or (_types.is_integer(column.type) and column.type != pa.uint64()):
         return _integer_digests(column)
     return _number_digests(ops, column, name)
+
+
+def token_digests(sets: pa.Array, kind: str) -> pa.Array:
+    starts, tokens = unnest(sets)
+    return list_of(starts, _text_digests(tokens) if kind == "texts" else _integer_digests(tokens))
 
 
 def _reals(column: pa.Array) -> np.ndarray:
@@ -133,7 +137,7 @@ def _text_digests(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         column = pc.dictionary_encode(column)
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks() if column.num_chunks else pa.array([], column.type)
-    texts: Sequence[bytes | None] = column.dictionary.cast(pa.large_string()).cast(pa.large_binary()).to_numpy(False)
-    digests = np.array([xxh64_intdigest(text or b"", XXHASH_SEED) for text in (*texts, None)], np.uint64)
+    texts = column.dictionary.cast(pa.large_string()).cast(pa.large_binary()).fill_null(b"").to_numpy(False).tolist()
+    digests = np.frombuffer(b"".join(map(xxh64_digest, [*texts, b""], repeat(XXHASH_SEED))), ">i8").astype(np.int64)
     codes = column.indices.cast(pa.int64()).fill_null(len(texts)) if column.null_count else column.indices
-    return digests.view(np.int64).take(codes.to_numpy())
+    return digests.take(codes.to_numpy())

@@ -13,6 +13,7 @@ from spark_derand.errors import SchemaError, SettingsError
 ERROR_OPEN, ERROR_CLOSE = "[spark_derand] ", " [/spark_derand]"
 _REASONS_IN_BLOCK = 8
 _MOST_WHOLE_STAGE_BLOCKS = 13
+_SHORT_TEXT = 200
 
 
 def quote(name: str) -> str:
@@ -79,6 +80,14 @@ class Sql:
 
 def call(function: str, *arguments: Value) -> Sql:
     return Sql(f"{function}({', '.join(map(literal, arguments))})")
+
+
+def own_method(value: Sql) -> Sql:
+    """The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
+
+    Spark gives a method of its own to any expression that occurs twice, and still computes it once.
+    """
+    return call("least", value, value) if len(value.text) > _SHORT_TEXT else value
 
 
 class SqlOps:
@@ -158,18 +167,29 @@ class SqlOps:
         return self.count(call("floor", value - bar) >= 0)
 
     def blocks(self, values: Sequence[Sql]) -> list[Sql]:
-        # The JVM will not compile a method of over 8,000 bytes, and a wide policy would run ten times slower.
-        # Spark gives a method of its own to any expression that occurs twice, and still computes it once.
-        # Outside whole-stage code, as with over 100 columns, it splits long methods by itself.
-        twice = self.split_methods and len(values) <= _MOST_WHOLE_STAGE_BLOCKS
-        first, *rest = (call("least", value, value) if twice else value for value in values)
-        # Spark remembers "result = expression", and copies that fact for every subset of the columns that a later
+        # Outside whole-stage code, as with over 100 columns, Spark splits long methods by itself.
+        apart = self.split_methods and len(values) <= _MOST_WHOLE_STAGE_BLOCKS
+        first, *rest = map(own_method, values) if apart else values
+        # Spark remembers "result = expression", and copies that fact for every subset of its columns that a later
         # select renames, until the driver runs out of memory. It forgets a fact about a column that is dropped.
+        # Only one block goes in that column, because the fact about it lives as long as it does.
         anchor = self.share(first)
         return [call("least", anchor, anchor) if self.staged else first, *rest]
 
     def share(self, value: Sql) -> Sql:
         return self.step(value) if self.staged else value
+
+    def sealed(self, values: Sequence[Sql]) -> list[Sql]:
+        """The values, as columns that no later filter is moved below. Filters on other columns still are.
+
+        Spark writes a column's whole expression into a filter on it, and each shared value again for every use.
+        It cannot do that with the output of a generator.
+        """
+        columns = [self.step(value) for value in values]
+        if len(columns) == 1:
+            return [self.step(call("explode", call("array", *columns)))]
+        row = self.step(call("explode", call("array", call("struct", *columns))))
+        return [Sql(f"{row}.{column}") for column in columns]
 
     def count(self, holds: Sql) -> Sql:
         return call("int", holds)

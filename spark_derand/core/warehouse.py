@@ -40,7 +40,7 @@ def expression(definition: Definition, score: str) -> str:
 
 def view(definition: Definition, score: str, name: str, source: str) -> str:
     ops = SqlOps(staged=True)
-    decided = _decision(ops, definition, score)
+    (decided,) = ops.sealed([_decision(ops, definition, score)])
     # Spark 3.5 has no `* EXCEPT`, so the rows travel as a struct, past the helper columns.
     query = f"(SELECT *, struct(*) AS _derand_row FROM {quote_table(source)})"
     for level in ops.levels():

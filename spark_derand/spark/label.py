@@ -11,6 +11,7 @@ from spark_derand.core.sql_ops import Sql, call, literal, quote
 from spark_derand.spark.rows import SparkRows
 
 _MATCHES, _BUCKET, _EARLIER = "_derand_matches", "_derand_bucket", "_derand_reason"
+_FEW_FEATURES = 16
 
 
 def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh: Lsh, request: Request) -> DataFrame:
@@ -40,9 +41,17 @@ def label(data: DataFrame, scores: DataFrame | None, definition: Definition, lsh
         reason = ops.share(ops.reason())
         added = {name: Sql(f"IF({reason} IS NULL, {literal(value)}, NULL)") for name, value in added.items()}
         added[REASON] = reason
+    if ops.split_methods and _filter_would_be_slow(data, lsh):
+        added = dict(zip(added, ops.sealed(list(added.values())), strict=True))
     notes = {FINGERPRINT: definition.fingerprint()}
     new = [rows.column(value).alias(name, metadata=notes) for name, value in added.items()]
     return rows.staged().select(*map(quote, kept), *new)
+
+
+def _filter_would_be_slow(data: DataFrame, lsh: Lsh) -> bool:
+    """From 4.2, Spark computes a filter's repeats once, which for few features costs less than preventing them."""
+    version = tuple(map(int, data.sparkSession.version.split(".")[:2]))
+    return version < (4, 2) or len(lsh.features) > _FEW_FEATURES
 
 
 def join_scores(data: DataFrame, scores: DataFrame, ids: tuple[str, ...], score: str) -> DataFrame:

@@ -12,17 +12,18 @@ from spark_derand.core import sql_values
 from spark_derand.core.arrow_rows import ArrowRows, two_classes
 from spark_derand.core.arrow_values import ML_VECTOR
 from spark_derand.core.features import Feature
+from spark_derand.core.features.base import settled
 from spark_derand.core.kinds import ARRAY_KINDS, Form, Kind
 from spark_derand.core.lsh import Lsh
 from spark_derand.core.ops import Value
 from spark_derand.core.rows import Rows
-from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, quote
+from spark_derand.core.sql_ops import Sql, SqlOps, call, literal, own_method, quote
 from spark_derand.core.warehouse import require_scalars
 from spark_derand.spark import udfs
 from spark_derand.spark.collecting import to_arrow
 from spark_derand.spark.failures import in_our_words
 
-_SHORT_TEXT = 200
+_PLAIN_TOKENS = ("array<string>", "array<int>", "array<bigint>")
 
 
 def kind_of(stored: T.DataType) -> str:
@@ -72,12 +73,12 @@ class SparkRows(Rows):
                 value = sql_values.canonical(
                     self.ops, self.raw(column), column, kind, form, self.types[column].simpleString()
                 )
-                if form == "digest" and kind in ("number", "time") and len(value.text) > _SHORT_TEXT:
-                    value = call("least", value, value)  # A method of its own, as in `SqlOps.blocks`.
+                if form == "digest" and kind in ("number", "time"):
+                    value = own_method(value)
             elif form == "array":
                 value = self._array(column, kind)
             else:
-                value = self._in_python(udfs.Digests(kind), [self._canonical(column, kind, "array")])
+                value = self._in_python(udfs.Digests(kind), [self._to_send(column, kind, "array")])
             self._values[column, kind, form] = value
         return self._values[column, kind, form]
 
@@ -131,12 +132,25 @@ class SparkRows(Rows):
         bucket = in_sql.bucket(self.ops, [self.feature(feature) for feature in in_sql.features])
         if not in_python:
             return bucket
-        rest = self._in_python(udfs.Buckets(lsh.only(in_python)), [self.feature(feature) for feature in in_python])
-        return self.ops.mod(bucket + rest)
+        sent = [self._to_send(feature.name, settled(feature.kind), feature.form) for feature in in_python]
+        return self.ops.mod(bucket + self._in_python(udfs.Buckets(lsh.only(in_python)), sent))
 
-    def _in_python(self, job: udfs.Buckets | udfs.Digests, values: Sequence[Sql]) -> Sql:
-        types = [self._sent_as.get(value.text) for value in values]
-        result = self.ops.step(udfs.in_python(self.frame.sparkSession, job, [F.expr(v.text) for v in values], types))
+    def _to_send(self, name: str, kind: Kind, form: Form) -> tuple[Sql, udfs.Sent]:
+        value, column = self.value(name, kind, form), self.resolve(name)
+        if form == "digest":  # In a column of its own, so that the text need not wait in Spark's queue of rows.
+            step = self.ops.step(value)
+            return call("least", step, step), udfs.Sent()
+        # Spark interprets `transform`, so Python hashes tokens sooner. But pandas would make an object of each.
+        if udfs.HAS_ARROW_UDF and kind != "vector" and self.types[column].simpleString() in _PLAIN_TOKENS:
+            return self.raw(column), udfs.Sent(tokens=kind)
+        return value, udfs.Sent(stored=self._sent_as.get(value.text))
+
+    def _in_python(self, job: udfs.Buckets | udfs.Digests, inputs: Sequence[tuple[Sql, udfs.Sent]]) -> Sql:
+        values, sent = zip(*inputs, strict=True)
+        # Straight from a scan, Spark 4.2 takes a slower way to Python. A column that is used twice keeps them apart.
+        spacer = self.ops.step(call("isnull", values[0]))
+        columns = [F.expr(value.text) for value in (*values, call("least", spacer, spacer))]
+        result = self.ops.step(udfs.in_python(self.frame.sparkSession, job, columns, sent))
         return self.unless(Sql(f"{result}.reason"), Sql(f"{result}.value"))
 
     def unless(self, reason: Sql, value: Sql) -> Sql:

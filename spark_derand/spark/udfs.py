@@ -12,12 +12,20 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_derand.core.array_ops import ArrayOps
-from spark_derand.core.arrow_values import ML_VECTOR, whole
+from spark_derand.core.arrow_values import ML_VECTOR, token_digests, whole
 from spark_derand.core.lsh import Lsh
 from spark_derand.core.ragged import row_digests
 
 _RESULT = T.StructType([T.StructField("value", T.LongType()), T.StructField("reason", T.StringType())])
 HAS_ARROW_UDF = hasattr(F, "arrow_udf")  # From Spark 4.1.
+
+
+@dataclass(frozen=True)
+class Sent:
+    """How one column reaches Python."""
+
+    stored: pa.DataType | None = None  # An array's type, which pandas forgets.
+    tokens: str | None = None  # The kind of a set whose tokens are not yet hashed.
 
 
 @dataclass(frozen=True)
@@ -37,10 +45,11 @@ class Digests:
         return row_digests(columns[0], self.kind)
 
 
-def in_python(
-    spark: SparkSession, job: Buckets | Digests, columns: Sequence[Column], types: Sequence[pa.DataType | None]
-) -> Column:
-    """A struct of the job's value for each row, and the reason if the row is invalid."""
+def in_python(spark: SparkSession, job: Buckets | Digests, columns: Sequence[Column], sent: Sequence[Sent]) -> Column:
+    """A struct of the job's value for each row, and the reason if the row is invalid.
+
+    Columns past those that `sent` describes are not read.
+    """
     # Connect has no broadcast variables; there the job travels in the closure.
     carrier: Any = (
         job if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext.broadcast(job)
@@ -57,10 +66,12 @@ def in_python(
         return values, texts
 
     def on_arrow(*batch: pa.Array) -> pa.Array:
-        return pa.StructArray.from_arrays(run(list(map(whole, batch))), _RESULT.names)
+        arrived = zip(map(whole, batch), sent, strict=False)
+        canonical = [token_digests(column, how.tokens) if how.tokens else column for column, how in arrived]
+        return pa.StructArray.from_arrays(run(canonical), _RESULT.names)
 
     def on_pandas(*batch: pd.Series) -> pd.DataFrame:
-        values, texts = run([_from_pandas(column, stored) for column, stored in zip(batch, types, strict=True)])
+        values, texts = run([_from_pandas(column, how.stored) for column, how in zip(batch, sent, strict=False)])
         return pd.DataFrame({"value": values, "reason": texts.to_pandas()})
 
     udf: Any = F.arrow_udf(on_arrow, _RESULT) if HAS_ARROW_UDF else F.pandas_udf(on_pandas, _RESULT)  # type: ignore[call-overload]

@@ -159,6 +159,27 @@ def test_label_is_lazy_keeps_columns_and_does_not_shuffle(spark, tmp_path, loans
     assert "Exchange" not in plan.getvalue() and "Python" not in plan.getvalue()
 
 
+@pytest.mark.parametrize("details", [False, True])
+def test_a_filter_on_the_decision_does_not_copy_the_policy(spark, tmp_path, details):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 20))).add_prefix("x").assign(id=range(40), score=0.5)
+    policy = sd.fit(table, "score", list(table)[:20], draws=1, seed=0)
+    result = policy.label(to_spark(spark, table, tmp_path), details=details).where("decision = 1 AND id < 30")
+    with redirect_stdout(io.StringIO()) as plan:
+        result.explain("formatted")
+    conditions = [line for line in plan.getvalue().splitlines() if line.startswith("Condition")]
+    assert conditions and not any("FLOOR" in line for line in conditions)
+    assert "LessThan(id,30)" in plan.getvalue()
+    assert by_id(result, "id") == policy.label(table).query("decision == 1 and id < 30").id.tolist()
+
+
+def test_tokens_that_are_not_utf8(spark):
+    policy, texts = plain([sd.Set("v", hashes=4)], 0), "array(string(X'FF61'), 'b', NULL)"
+    frame = spark.sql(f"SELECT {texts} v, 0.5 score")
+    stored = pa.array([b"\xffa", b"b", None]).view(pa.string())
+    local = policy.label(pa.table({"v": pa.ListArray.from_arrays([0, 3], stored), "score": [0.5]}), details=True)
+    assert policy.label(frame, details=True, keep=[]).first().bucket == local["bucket"][0].as_py()
+
+
 @pytest.mark.parametrize("engine", ["sql", "udf"])
 @pytest.mark.parametrize(
     ("column", "value", "shown"),
