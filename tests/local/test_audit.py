@@ -63,6 +63,21 @@ def test_rare_twins_in_a_large_table_are_found_by_sampling_buckets(monkeypatch):
     assert found.disagreement.value == pytest.approx(0.25, abs=0.05)
 
 
+def test_wide_rows_are_sampled_by_some_of_their_features_without_bias(monkeypatch):
+    monkeypatch.setattr(pairs, "MOST_ROWS", 1000)
+    twins = np.random.default_rng(0).normal(size=(20_000, 24)).repeat(2, axis=0)
+    twins[1::2] += 0.008  # So d is 1 - (1 - 0.008) ** 24, and many draws part the twins in a feature left out.
+    table = pd.DataFrame(twins).add_prefix("x").assign(id=range(40_000), score=0.5)
+    table["decision"] = (table.id % 8 == 0).astype(int)
+    features = [sd.Number(f"x{at}", width=1.0) for at in range(24)]
+    used, coarser = [], pairs._coarser
+    monkeypatch.setattr(pairs, "_coarser", lambda *given: used.append(coarser(*given)) or used[-1])
+    found = [sd.audit(table, id="id", features=features, seed=seed) for seed in range(6)]
+    assert {len(lsh.features) for lsh in used} == {8}
+    assert np.mean([audit.close_pairs.value for audit in found]) == pytest.approx(20_000, rel=0.07)
+    assert np.mean([audit.disagreement.value for audit in found]) == pytest.approx(0.25, abs=0.03)
+
+
 @pytest.mark.parametrize("score", ["score_lr", "score_to"])
 def test_group_figures_equal_fairlearns(real_table, score):
     from fairlearn import metrics

@@ -23,6 +23,7 @@ from spark_derand.core.seeds import Stream
 
 ROUNDS = 16
 MOST_ROWS = 200_000
+_ROWS_TO_RANK = 50_000
 _PLENTY = 2_000  # Close pairs, over all rounds.
 
 
@@ -55,36 +56,39 @@ class PairSampler:
 
     def sample(self, table_rows: int, radius: float, reach: float, max_pairs: int) -> Pairs:
         rate = min(1.0, row_budget(self.rows, self.features, MOST_ROWS) / max(table_rows, 1))
-        pairs = self._sample(rate, 1.0, reach, max_pairs)
+        pairs = self._sample(rate, 1.0, [], reach, max_pairs)
         close = np.count_nonzero(pairs.distance <= radius)
         # A sample of rows seldom holds both ends of a pair. Where close pairs are that rare, whole buckets are
         # sampled too, for the same number of rows.
         bucket_rate = max(rate, (close + 1) / (_PLENTY * ROUNDS)) / ROUNDS
-        if rate < 1 and close < min(_PLENTY, max_pairs // 100):
-            again = self._sample(min(1.0, rate / (bucket_rate * ROUNDS)), bucket_rate, reach, max_pairs)
+        if rate < 1 and self.features and close < min(_PLENTY, max_pairs // 100):
+            coarser = [_coarser(lsh, pairs, bucket_rate) for lsh in self.draws]
+            again = self._sample(min(1.0, rate / (bucket_rate * ROUNDS)), bucket_rate, coarser, reach, max_pairs)
             return again if np.count_nonzero(again.distance <= radius) > close else pairs
         return pairs
 
     def _chosen(self, ops: ArrayOps, bucket: Value, draw: int, rate: float) -> Value:
         return hashing.uniform(ops, bucket, Stream(self.seed, draw=draw).word("bucket")) < rate
 
-    def _sample(self, row_rate: float, bucket_rate: float, reach: float, max_pairs: int) -> Pairs:
+    def _sample(self, row_rate: float, bucket_rate: float, coarser: list[Lsh], reach: float, max_pairs: int) -> Pairs:
+        """`coarser` has, for each round, the buckets that are taken whole at `bucket_rate`. With none, all are."""
         ops: Value = self.rows.ops
         where = hashing.uniform(ops, self.key, Stream(self.seed).word("row")) < row_rate
-        if bucket_rate < 1:
+        if coarser:
             # Counted, not joined by OR: Spark compiles the buckets apart only if each is always evaluated.
             rounds = [
-                ops.count(self._chosen(ops, ops.share(self.rows.bucket(lsh)), lsh.draw, bucket_rate))
-                for lsh in self.draws
+                ops.count(self._chosen(ops, ops.share(self.rows.bucket(lsh)), lsh.draw, bucket_rate)) for lsh in coarser
             ]
             where = ops.count(where) * sum(rounds[1:], rounds[0]) > 0
         table = self.rows.collect(self.wanted, where if row_rate * bucket_rate < 1 else None).sort_by("key")
         columns, key = canonical_columns(table, self.names), canonical_columns(table, ["key"])[0]
         buckets = [lsh.buckets(columns, len(table)) for lsh in self.draws]
+        by_feature = dict(zip(self.features, columns, strict=True))
+        taken_by = [lsh.buckets([by_feature[f] for f in lsh.features], len(table)) for lsh in coarser] or buckets
 
         found = []
         for draw, bucket in enumerate(buckets):
-            members = np.flatnonzero(self._chosen(ArrayOps(), bucket, draw, bucket_rate))
+            members = np.flatnonzero(self._chosen(ArrayOps(), taken_by[draw], draw, bucket_rate))
             left, right, weight = _join(
                 bucket[members], key[members], max_pairs // ROUNDS, Stream(self.seed, draw=draw)
             )
@@ -94,6 +98,29 @@ class PairSampler:
             weight = weight[near] / ((1 - d[near]) * row_rate**2 * bucket_rate)
             found.append((left[near], right[near], np.full(len(weight), draw), d[near], weight))
         return Pairs(table, columns, buckets, row_rate, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def _coarser(lsh: Lsh, sample: Pairs, bucket_rate: float) -> Lsh:
+    """As few of the features as still make light buckets: Spark takes minutes to compile 16 draws of hundreds.
+
+    Rows that share a bucket share the coarser one too, so a pair's chance to be taken stays the same.
+    """
+    size = min(len(sample.table), _ROWS_TO_RANK)
+    own = [lsh.only([f]).buckets([column[:size]], size) for f, column in zip(lsh.features, sample.columns, strict=True)]
+    # The sample is in random order, so a feature that often parts one row from the next parts many.
+    ranked = np.argsort([np.count_nonzero(bucket[1:] == bucket[:-1]) for bucket in own], kind="stable")
+    light = max(bucket_rate * size / 4, 2 * _heaviest(sample.buckets[lsh.draw][:size]))
+    bucket = np.zeros(size, np.int64)
+    for first in range(0, len(ranked), hashing.TERMS_IN_BLOCK):
+        taken = ranked[: first + hashing.TERMS_IN_BLOCK]
+        bucket += sum(own[at] for at in taken[first:])
+        if _heaviest(bucket) <= light:
+            break
+    return lsh.only([lsh.features[at] for at in taken])
+
+
+def _heaviest(buckets: np.ndarray) -> int:
+    return int(np.unique(buckets, return_counts=True)[1].max(initial=0))
 
 
 def _join(
