@@ -17,16 +17,18 @@ ON_SPARK = {
     "memory": engines.longest_vectors,
     "sets": engines.sets,
     "jobs": jobs.whole_jobs,
+    "wide": jobs.wide_jobs,
     "pairs": jobs.pair_join,
     "connect": jobs.over_connect,
 }
+FULL_RUN_ONLY = ("memory", "wide")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true")
 parser.add_argument("suites", nargs="*", help=f"any of local, {', '.join(ON_SPARK)} (default: all)")
 options = parser.parse_args()
 warnings.simplefilter("ignore")
-suites = options.suites or ["local", *ON_SPARK]
+suites = options.suites or ["local", *(name for name in ON_SPARK if not (options.quick and name in FULL_RUN_ONLY))]
 
 for suite in suites:
     if suite == "connect" and len(suites) > 1:  # A process has one kind of session.

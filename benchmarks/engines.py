@@ -1,5 +1,7 @@
 """`label` on Spark, against the bare scan, an idle UDF and MLlib. All write to Spark's no-op sink."""
 
+import shutil
+
 import pandas as pd
 import pyarrow as pa
 from pyspark.ml.feature import BucketedRandomProjectionLSH, HashingTF, MinHashLSH, VectorAssembler
@@ -71,38 +73,37 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
     frame = frame.select("score", *features)
     contenders = {
         "scan": drained(lambda: frame),
-        "label, all columns kept": drained(lambda: policy.label(frame)),
         "label alone": drained(lambda: policy.label(frame, keep=[])),
+        "label, all columns kept": drained(lambda: policy.label(frame)),
+        # The least that any rule which reads every feature must do.
+        "one xxhash64, all kept": drained(lambda: frame.select("*", F.col("score") > F.xxhash64(*features) / 2**63)),
     }
-    race(f"{title}, {rows:,} rows", contenders, repeats=4)
+    if peers:
+        contenders["kept and filtered"] = drained(lambda: policy.label(frame).where("decision = 1"))
+    race(f"{title}, {rows:,} rows", contenders, repeats=4 if columns <= 60 else 2)
     if peers:
         race("  against MLlib", {"label alone": contenders["label alone"], "MLlib": mllib_scalars(frame, features)}, 1)
     if peers and columns == 16:
+        udf = drained(lambda: policy.label(frame, engine="udf", keep=[]))
         with peak_memory("  Python worker", "pyspark.daemon"):
-            race(
-                "  udf engine",
-                {
-                    "idle UDF": idle_udf(frame, features),
-                    "udf": drained(lambda: policy.label(frame, engine="udf", keep=[])),
-                },
-                2,
-            )
+            race("  udf engine", {"idle UDF": idle_udf(frame, features), "udf": udf}, 2)
+    shutil.rmtree(folder / title)
 
 
 def widths(spark, folder, quick):
-    for columns, millions in ((16, 2),) if quick else ((4, 12), (16, 6), (30, 4), (60, 2), (90, 1), (200, 0.2)):
-        scalar_race(spark, folder, f"{columns} columns", int(millions * 10**6), columns, peers=columns in (16, 60))
+    for columns, millions in ((16, 1),) if quick else ((4, 12), (16, 10), (30, 4), (60, 2), (90, 2), (200, 1)):
+        scalar_race(spark, folder, f"{columns} columns", millions * 10**6, columns, peers=columns in (16, 60))
 
 
 def shapes(spark, folder, quick):
-    rows = 400_000 if quick else 2 * 10**6
+    rows = 400_000 if quick else 4 * 10**6
     scalar_race(spark, folder, "small", 1000)
     for shape in tables.SHAPES:
-        scalar_race(spark, folder, shape, rows, shape=shape)
+        scalar_race(spark, folder, shape, rows // 2 if shape == "long strings" else rows, shape=shape)
     scalar_race(spark, folder, "pairwise", rows, scheme="pairwise")
     if not quick:
         scalar_race(spark, folder, "threshold", rows, scheme="threshold")
-        scalar_race(spark, folder, "500 columns", 200_000, 500)
+        scalar_race(spark, folder, "500 columns", 100_000, 500)
         scalar_race(spark, folder, "400 small files", 400_000, files=400)
 
 
@@ -117,7 +118,7 @@ def longest_vectors(spark, folder, quick):
 
 
 def sets(spark, folder, quick):
-    rows = 100_000 if quick else 10**6
+    rows = 50_000 if quick else 10**6
     frame = tables.saved(spark, folder / "sets", tables.token_sets, rows)
     policy = tables.plain_policy(tables.token_sets(10), [sd.Set("v", hashes=16)])
     sparse = HashingTF(inputCol="v", outputCol="vector", numFeatures=2**18).transform(frame)
@@ -146,4 +147,7 @@ def _embeddings(spark, folder, dimensions, rows):
         return
     contenders["as a pandas UDF"] = as_pandas_udf(lambda: policy.label(frame, keep=[]))
     contenders["MLlib"] = mllib_projections(frame.withColumn("vector", array_to_vector("v")), 64)
+    if dimensions == 128:
+        euclidean = tables.plain_policy(tables.embeddings(10, dimensions), [sd.Vector("v", metric="euclidean")])
+        contenders["Euclidean, 8 hashes"] = drained(lambda: euclidean.label(frame, keep=[]))
     race(f"{dimensions} dimensions, 64 bits, {rows:,} rows", contenders, 2 if dimensions == 128 else 1)

@@ -1,6 +1,7 @@
 """Single rows, pandas and Arrow."""
 
 import hashlib
+import json
 import subprocess
 import sys
 
@@ -37,7 +38,7 @@ def single_rows(policy):
 
 def whole_tables(policy, size):
     table = tables.scalars(size)
-    frame, decided = table.to_pandas(), policy.label(table)
+    frame = table.to_pandas()
     some = list(frame[[*FEATURES, "score"]].head(100_000).itertuples(index=False, name=None))
     label = race(f"label, {size:,} rows", {"Arrow": lambda: policy.label(table), "pandas": lambda: policy.label(frame)})
     md5 = race("  an MD5 loop, a row", {"MD5": lambda: list(map(md5_decision, some))}, per=len(some))
@@ -45,16 +46,19 @@ def whole_tables(policy, size):
         f"  Arrow: {size / label['Arrow'] / 1e6:.1f}M rows a second, "
         f"{md5['MD5'] * size / label['Arrow']:.0f}x the MD5 loop"
     )
-    race(
-        f"Arrow, {size:,} rows",
-        {
-            "label": lambda: policy.label(table),
-            "fit": lambda: sd.fit(table, "score", FEATURES, "sex", "outcome", seed=0),
-            "audit": lambda: sd.audit(decided, policy, id="id", groups="sex"),
-            "diff": lambda: sd.diff(decided, decided, id="id", policy=policy),
-        },
-        repeats=1,
-    )
+    for name, rows in {"Arrow": table, "pandas": frame}.items():
+        jobs(f"{name}, {size:,} rows", policy, rows)
+
+
+def jobs(title, policy, rows):
+    decided = policy.label(rows)
+    contenders = {
+        "label": lambda: policy.label(rows),
+        "fit": lambda: sd.fit(rows, "score", FEATURES, "sex", "outcome", seed=0),
+        "audit": lambda: sd.audit(decided, policy, id="id", groups="sex"),
+        "diff": lambda: sd.diff(decided, decided, id="id", policy=policy),
+    }
+    race(title, contenders, repeats=1)
 
 
 def shapes(size):
@@ -84,7 +88,7 @@ def shapes(size):
 def run(quick, folder):
     policy = tables.plain_policy(tables.scalars(5000), FEATURES)
     single_rows(policy)
-    for size in (1000, 10**6) if quick else (1000, 10**6, 10**7):
+    for size in (1000, 200_000) if quick else (1000, 10**6, 10**7):
         whole_tables(policy, size)
     shapes(200_000 if quick else 10**6)
     if quality.DATA.exists():
@@ -101,14 +105,21 @@ def run(quick, folder):
             per=8,
         )
 
-    def python(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], capture_output=True)
+    def python(*arguments, status=0):
+        def start():
+            done = subprocess.run([sys.executable, *arguments], capture_output=True)
+            assert done.returncode == status, done.stderr
 
+        return start
+
+    policy.save(folder / "policy.json")
+    row = json.dumps(tables.scalars(1).to_pylist()[0])
     race(
         "start-up",
         {
             "import pandas": python("-c", "import pandas"),
             "--help": python("-m", "spark_derand.cli", "--help"),
-            "a typo": python("-m", "spark_derand.cli", "label", "--polcy", "p"),
+            "a typo": python("-m", "spark_derand.cli", "label", "--polcy", "p", status=2),
+            "explain": python("-m", "spark_derand.cli", "explain", "--policy", folder / "policy.json", "--row", row),
         },
     )

@@ -41,11 +41,16 @@ def at_size(spark, folder, rows, repeats):
             "audit": command(f"audit --input {out} {common}"),
         }
         race(f"{rows:,} rows", contenders, repeats)
-        race(f"{rows:,} rows", {"diff": command(f"diff --before {out} --after {out} {common}")}, 1)
+        before, after = (spark.read.format("delta").load(out).select("id", "decision") for _ in range(2))
+        contenders = {
+            "a bare join": lambda: before.join(after, "id", "full").where(before.decision != after.decision).count(),
+            "diff": command(f"diff --before {out} --after {out} {common}"),
+        }
+        race(f"{rows:,} rows", contenders, 1)
 
 
 def whole_jobs(spark, folder, quick):
-    for rows in (1000, 300_000) if quick else (1000, 10**6, 10**7):
+    for rows in (200_000,) if quick else (1000, 10**6, 10**7):
         at_size(spark, folder, rows, 1 if quick else 2)
     if not quick:
         line = (
@@ -90,19 +95,26 @@ def pair_join(spark, folder, quick):
 
 
 def over_connect(spark, folder, quick):
-    for rows in (1000,) if quick else (1000, 10**6):
-        _connect_race(
-            tables.saved(spark, folder / f"t{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows), rows
-        )
+    for rows in (1000,) if quick else (1000, 10**6, 10**7):
+        frame = tables.saved(spark, folder / f"t{rows}", lambda size, seed: tables.scalars(size, seed=seed), rows)
+        _api_race(f"Connect, {rows:,} rows", frame, FEATURES, folder, 1 if rows > 10**6 else 2)
 
 
-def _connect_race(frame, rows):
-    policy = sd.fit(frame, "score", FEATURES, "sex", "outcome", seed=0)
+def wide_jobs(spark, folder, quick):
+    columns = 100 if quick else 500
+    frame = tables.saved(spark, folder / "wide", lambda size, seed: tables.scalars(size, columns, seed=seed), 20_000)
+    _api_race(f"{columns} columns, 20,000 rows", frame, tables.names(columns), folder, 1)
+
+
+def _api_race(title, frame, features, folder, repeats):
+    policy = sd.fit(frame, "score", features, "sex", "outcome", seed=0)
+    policy.label(frame).write.mode("overwrite").parquet(str(folder / "decided"))
+    decided = frame.sparkSession.read.parquet(str(folder / "decided"))
     contenders = {
         "scan": drained(lambda: frame),
         "label": drained(lambda: policy.label(frame)),
-        "fit": lambda: sd.fit(frame, "score", FEATURES, "sex", "outcome", seed=0),
-        "audit": lambda: sd.audit(policy.label(frame), policy, id="id"),
-        "diff": lambda: sd.diff(policy.label(frame), policy.label(frame), id="id", policy=policy),
+        "fit": lambda: sd.fit(frame, "score", features, "sex", "outcome", seed=0),
+        "audit": lambda: sd.audit(decided, policy, id="id"),
+        "diff": lambda: sd.diff(decided, decided, id="id", policy=policy),
     }
-    race(f"Connect, {rows:,} rows", contenders, 2)
+    race(title, contenders, repeats)
