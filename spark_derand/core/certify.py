@@ -25,7 +25,8 @@ from spark_derand.errors import CertificationError
 
 LADDER = (64.0, 45.0, 32.0, 23.0, 16.0, 11.0, 8.0, 5.6, 4.0, 3.4, 2.8, 2.4,
           2.0, 1.7, 1.4, 1.2, 1.0, 0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)  # fmt: skip
-LSH_DRAWS = 16
+LEAST_GRIDS, MOST_GRIDS = 16, 128
+_GRID_WORK = 500_000  # Rows times grids. Small tables need the most, because their neighbours are far apart.
 MOST_FINALISTS = 6
 _WORK = 70_000  # Rows times finalists.
 CUT, ONE_THRESHOLD, FEATURE_HASH, ID_HASH = ("cut at 0.5", "single threshold", "hash of the features", "hash of the id")
@@ -47,12 +48,10 @@ def certify(
     pairs = close_pairs(at_width, sample.columns, size, seed) if is_lsh else np.empty((2, 0), int)
     judge, tried = Judge(sample, pairs, seed, tolerance), []
     rungs = [width] if width or not is_lsh else _rungs(at_width)
+    grids = min(max(_GRID_WORK // size, LEAST_GRIDS), MOST_GRIDS) if is_lsh else 1
     for rung in rungs:
         features = at_width(rung or 1.0)
-        trials = [
-            Trial(judge, Lsh(features, seed, draw).buckets(sample.columns, size))
-            for draw in range(LSH_DRAWS if is_lsh else 1)
-        ]
+        trials = [Trial(judge, Lsh(features, seed, draw).buckets(sample.columns, size)) for draw in range(grids)]
         # Of the grids that are steady enough, those that part the fewest neighbours get all the draws.
         ranked = sorted(trials, key=lambda trial: trial.splits[1] or 0)
         finalists = list(
