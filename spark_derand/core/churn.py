@@ -55,12 +55,16 @@ class Side:
         if rows.has(FINGERPRINT):
             fingerprint = ops.bits(rows.value(FINGERPRINT, "text", "digest"), 12, 52)
         else:
-            fingerprint = xxh64_intdigest(self.noted_fingerprint.encode(), XXHASH_SEED) >> 12
+            fingerprint = _as_number(self.noted_fingerprint)
         return {
             "score": rows.score(score),
             "decision": rows.value(decision, "flag", "real"),
             "fingerprint": zero + fingerprint,
         }
+
+
+def _as_number(fingerprint: str) -> int:
+    return xxh64_intdigest(fingerprint.encode(), XXHASH_SEED) >> 12
 
 
 def compare(
@@ -73,11 +77,6 @@ def compare(
     groups: Sequence[str],
 ) -> Churn:
     check_join(before.rows, after.rows, tuple(ids))
-    if policy and before.noted_fingerprint not in ("", policy.fingerprint()):
-        raise SettingsError(
-            f"The first table was decided by the policy {before.noted_fingerprint}, not by {policy.fingerprint()}. "
-            "Give the policy that decided it."
-        )
     old, new = before.narrow(score, decision), after.narrow(score, decision)
     cut = before.rows.value(THRESHOLD, "number", "real") if before.rows.has(THRESHOLD) else before.cut(policy)
     if cut is not None:
@@ -110,7 +109,16 @@ def compare(
     }
     keys = {"sides": ops.count(was != NO_FLAG) + ops.count(now != NO_FLAG) * 2}
     keys |= {f"group{at}": both.raw(f"group{at}") for at in range(len(groups))}
-    return _summary(collect_strata(both.group(keys, sums), groups, 4), groups, list(sums))
+    given = policy.fingerprint() if policy else ""
+    decided_by = ops.where(was == NO_FLAG, float(_as_number("")), both["old_fingerprint"])
+    foreign = ops.count((decided_by != float(_as_number(given))) & (decided_by != float(_as_number(""))))
+    strata = collect_strata(both.group(keys, sums | {"foreign": foreign}), groups, 4)
+    if policy and (count := int(strata["foreign"].to_numpy().sum())):
+        raise SettingsError(
+            f"{count:,} rows of the first table were decided by another policy, not by {given}, so their flips "
+            "would be put down to the wrong cause. Give the policy that decided them, or none."
+        )
+    return _summary(strata, groups, list(sums))
 
 
 def _cause(both: Rows, f: Value, g: Value, now: Value) -> Value:

@@ -41,8 +41,12 @@ def test_keeping_the_policy_keeps_churn_near_the_least(loans, policy, decided):
     )
 
 
-def test_the_wrong_policy_and_repeated_ids_are_refused(loans, decided):
-    with pytest.raises(sd.DerandError, match="was decided by the policy"):
+def test_the_wrong_policy_and_repeated_ids_are_refused(loans, policy, decided):
+    with pytest.raises(sd.DerandError, match="4,000 rows of the first table were decided by another policy"):
         sd.diff(decided, decided, id="id", policy=sd.fit(loans, "score", FEATURES, draws=1))
+    mixed = decided.assign(policy_fingerprint=np.where(decided.id < 7, "another", policy.fingerprint))
+    with pytest.raises(sd.DerandError, match=r"^7 rows of the first table"):
+        sd.diff(mixed, decided, id="id", policy=policy)
+    assert sd.diff(mixed.iloc[7:], decided, id="id", policy=policy).flipped == 0
     with pytest.raises(sd.DerandError, match="more than once"):
         sd.diff(decided, decided.assign(id=1), id="id")
