@@ -75,8 +75,8 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
         "scan": drained(lambda: frame),
         "label alone": drained(lambda: policy.label(frame, keep=[])),
         "label, all columns kept": drained(lambda: policy.label(frame)),
-        # The least that any rule which reads every feature must do.
-        "one xxhash64, all kept": drained(lambda: frame.select("*", F.col("score") > F.xxhash64(*features) / 2**63)),
+        # The cheapest rule by hand that reads every feature. It keeps no neighbours together.
+        "one xxhash64, all kept": drained(lambda: frame.select("*", F.col("score") > F.xxhash64(*features) / 1e19)),
     }
     if peers:
         contenders["kept and filtered"] = drained(lambda: policy.label(frame).where("decision = 1"))
