@@ -78,7 +78,7 @@ class SparkRows(Rows):
             elif form == "array":
                 value = self._array(column, kind)
             else:
-                value = self._in_python(udfs.Digests(kind), [self._to_send(column, kind, "array")])
+                value = self._in_python(udfs.Digests(kind), [(column, kind, "array")])
             self._values[column, kind, form] = value
         return self._values[column, kind, form]
 
@@ -132,8 +132,8 @@ class SparkRows(Rows):
         bucket = in_sql.bucket(self.ops, [self.feature(feature) for feature in in_sql.features])
         if not in_python:
             return bucket
-        sent = [self._to_send(feature.name, settled(feature.kind), feature.form) for feature in in_python]
-        return self.ops.mod(bucket + self._in_python(udfs.Buckets(lsh.only(in_python)), sent))
+        inputs = [(feature.name, settled(feature.kind), feature.form) for feature in in_python]
+        return self.ops.mod(bucket + self._in_python(udfs.Buckets(lsh.only(in_python)), inputs))
 
     def _to_send(self, name: str, kind: Kind, form: Form) -> tuple[Sql, udfs.Sent]:
         value, column = self.value(name, kind, form), self.resolve(name)
@@ -145,10 +145,10 @@ class SparkRows(Rows):
             return self.raw(column), udfs.Sent(tokens=kind)
         return value, udfs.Sent(stored=self._sent_as.get(value.text))
 
-    def _in_python(self, job: udfs.Buckets | udfs.Digests, inputs: Sequence[tuple[Sql, udfs.Sent]]) -> Sql:
-        values, sent = zip(*inputs, strict=True)
+    def _in_python(self, job: udfs.Buckets | udfs.Digests, inputs: Sequence[tuple[str, Kind, Form]]) -> Sql:
+        values, sent = zip(*(self._to_send(*column) for column in inputs), strict=True)
         # Straight from a scan, Spark 4.2 takes a slower way to Python. A column that is used twice keeps them apart.
-        spacer = self.ops.step(call("isnull", values[0]))
+        spacer = self.ops.step(call("isnull", self.raw(inputs[0][0])))
         columns = [F.expr(value.text) for value in (*values, call("least", spacer, spacer))]
         result = self.ops.step(udfs.in_python(self.frame.sparkSession, job, columns, sent))
         return self.unless(Sql(f"{result}.reason"), Sql(f"{result}.value"))
