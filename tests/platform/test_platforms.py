@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import time
 import venv
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -133,6 +134,16 @@ def long_job(tmp_path, loans, policy):
     return flags, policy.label(table).decision.tolist()
 
 
+def running_executors(job):
+    found = []
+    for child in psutil.Process(job.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # Hadoop starts many commands that end at once.
+            # A child that is still starting shows its parent's command line.
+            if any("CoarseGrainedExecutorBackend" in word for word in child.cmdline()) and child.num_threads() > 1:
+                found.append(child)
+    return found
+
+
 def test_a_killed_executor_changes_nothing(tmp_path, wheel, long_job):
     import pyspark
 
@@ -151,10 +162,7 @@ def test_a_killed_executor_changes_nothing(tmp_path, wheel, long_job):
         command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as job:
         wait_for(lambda: list(tmp_path.glob("out.parquet.derand-*/_temporary/0/task_*")), job)
-        children = psutil.Process(job.pid).children(recursive=True)
-        executors = [
-            child for child in children if any("CoarseGrainedExecutorBackend" in word for word in child.cmdline())
-        ]
+        executors = running_executors(job)
         assert len(executors) == 2 and not (tmp_path / "out.parquet").exists()
         executors[0].kill()
         assert job.wait(300) == 0
@@ -169,5 +177,6 @@ def test_a_killed_job_leaves_the_earlier_output_whole(tmp_path, long_job, decide
     ) as job:
         wait_for(lambda: list(tmp_path.glob("out.parquet.derand-*/_temporary")), job)
         for process in [*psutil.Process(job.pid).children(recursive=True), psutil.Process(job.pid)]:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     assert decisions(tmp_path / "out.parquet") == decided.decision.tolist()

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
@@ -112,8 +113,6 @@ SPECS = [
 
 @st.composite
 def tables(draw):
-    from msgspec.structs import replace
-
     names = draw(st.lists(st.text(" .'\"`\\;-éxy%{", min_size=1, max_size=5), min_size=3, max_size=12, unique=True))
     features, columns = [], {"id": range(12), "score": np.linspace(0, 1, 12)}
     for name in names:
@@ -136,6 +135,30 @@ def test_engines_agree_on_generated_schemas(spark, tmp_path, case):
         assert by_id(result, "threshold") == expected
     for row, cut in zip(table.to_pylist(), expected, strict=True):
         assert cut is None or policy.explain(row)["threshold"] == cut
+
+
+ARRAYS = [
+    (sd.Set("", hashes=3), pa.string(), st.text(max_size=40), 0),
+    (sd.Set("", hashes=3, kind="integers"), pa.int64(), st.integers(-(2**63), 2**63 - 1), 0),
+    (Exact("", kind="integers"), pa.int32(), st.integers(-9, 9), 0),
+    (Exact("", kind="texts"), pa.string(), st.text("ab", max_size=2), 0),
+    (sd.Vector("", bits=9, dimensions=4), pa.float32(), st.floats(width=32), 4),
+    (sd.Vector("", metric="euclidean", width=2.0, hashes=2, dimensions=4), pa.float64(), st.floats(-99, 99), 4),
+]
+
+
+@settings(max_examples=5, suppress_health_check=list(HealthCheck), phases=["generate"])
+@given(st.data())
+def test_engines_agree_on_generated_arrays(spark, tmp_path, data):
+    features, columns = [], {"id": range(20), "score": np.linspace(0, 1, 20)}
+    for at, (spec, stored, values, least) in enumerate(ARRAYS):
+        elements = values if least else st.none() | values
+        rows = st.lists(st.none() | st.lists(elements, min_size=least, max_size=4), min_size=20, max_size=20)
+        features.append(replace(spec, name=f"a{at}"))
+        columns[f"a{at}"] = pa.array(data.draw(rows), pa.list_(stored))
+    policy, table = plain(features, 0), pa.table(columns)
+    found = policy.label(to_spark(spark, table, tmp_path), on_invalid="null", details=True)
+    assert by_id(found, "threshold") == policy.label(table, on_invalid="null", details=True)["threshold"].to_pylist()
 
 
 def test_a_wide_policy(spark, tmp_path):
