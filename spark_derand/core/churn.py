@@ -109,16 +109,21 @@ def compare(
     }
     keys = {"sides": ops.count(was != NO_FLAG) + ops.count(now != NO_FLAG) * 2}
     keys |= {f"group{at}": both.raw(f"group{at}") for at in range(len(groups))}
-    given = policy.fingerprint() if policy else ""
-    decided_by = ops.where(was == NO_FLAG, float(_as_number("")), both["old_fingerprint"])
-    foreign = ops.count((decided_by != float(_as_number(given))) & (decided_by != float(_as_number(""))))
-    strata = collect_strata(both.group(keys, sums | {"foreign": foreign}), groups, 4)
+    checks = {"foreign": _decided_by_another(both, was, policy)} if policy else {}
+    strata = collect_strata(both.group(keys, sums | checks), groups, 4)
     if policy and (count := int(strata["foreign"].to_numpy().sum())):
         raise SettingsError(
-            f"{count:,} rows of the first table were decided by another policy, not by {given}, so their flips "
-            "would be put down to the wrong cause. Give the policy that decided them, or none."
+            f"{count:,} rows of the first table were decided by another policy, not by {policy.fingerprint()}, so "
+            "their flips would be put down to the wrong cause. Give the policy that decided them, or none."
         )
     return _summary(strata, groups, list(sums))
+
+
+def _decided_by_another(both: Rows, was: Value, policy: Definition) -> Value:
+    """1 where the earlier row names a policy, and not this one."""
+    unnamed, ours = float(_as_number("")), float(_as_number(policy.fingerprint()))
+    named = both.ops.where(was == NO_FLAG, unnamed, both["old_fingerprint"])
+    return both.ops.count((named != ours) & (named != unnamed))
 
 
 def _cause(both: Rows, f: Value, g: Value, now: Value) -> Value:

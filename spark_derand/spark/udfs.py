@@ -48,7 +48,7 @@ class Digests:
 def in_python(spark: SparkSession, job: Buckets | Digests, columns: Sequence[Column], sent: Sequence[Sent]) -> Column:
     """A struct of the job's value for each row, and the reason if the row is invalid.
 
-    Columns past those that `sent` describes are not read.
+    `sent` describes every column but the last, a spacer that is not read.
     """
     # Connect has no broadcast variables; there the job travels in the closure.
     carrier: Any = (
@@ -66,12 +66,12 @@ def in_python(spark: SparkSession, job: Buckets | Digests, columns: Sequence[Col
         return values, texts
 
     def on_arrow(*batch: pa.Array) -> pa.Array:
-        arrived = zip(map(whole, batch), sent, strict=False)
+        arrived = zip(map(whole, batch[:-1]), sent, strict=True)
         canonical = [token_digests(column, how.tokens) if how.tokens else column for column, how in arrived]
         return pa.StructArray.from_arrays(run(canonical), _RESULT.names)
 
     def on_pandas(*batch: pd.Series) -> pd.DataFrame:
-        values, texts = run([_from_pandas(column, how.stored) for column, how in zip(batch, sent, strict=False)])
+        values, texts = run([_from_pandas(column, how.stored) for column, how in zip(batch[:-1], sent, strict=True)])
         return pd.DataFrame({"value": values, "reason": texts.to_pandas()})
 
     udf: Any = F.arrow_udf(on_arrow, _RESULT) if HAS_ARROW_UDF else F.pandas_udf(on_pandas, _RESULT)  # type: ignore[call-overload]

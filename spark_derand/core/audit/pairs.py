@@ -61,7 +61,7 @@ class PairSampler:
         # A sample of rows seldom holds both ends of a pair. Where close pairs are that rare, whole buckets are
         # sampled too, for the same number of rows.
         bucket_rate = max(rate, (close + 1) / (_PLENTY * ROUNDS)) / ROUNDS
-        if rate < 1 and self.features and close < min(_PLENTY, max_pairs // 100):
+        if rate < 1 and close < min(_PLENTY, max_pairs // 100):
             coarser = [_coarser(lsh, pairs, bucket_rate) for lsh in self.draws]
             again = self._sample(min(1.0, rate / (bucket_rate * ROUNDS)), bucket_rate, coarser, reach, max_pairs)
             return again if np.count_nonzero(again.distance <= radius) > close else pairs
@@ -105,21 +105,23 @@ def _coarser(lsh: Lsh, sample: Pairs, bucket_rate: float) -> Lsh:
 
     Rows that share a bucket share the coarser one too, so a pair's chance to be taken stays the same.
     """
+    if len(lsh.features) <= hashing.TERMS_IN_BLOCK:
+        return lsh
     size = min(len(sample.table), _ROWS_TO_RANK)
     own = [lsh.only([f]).buckets([column[:size]], size) for f, column in zip(lsh.features, sample.columns, strict=True)]
     # The sample is in random order, so a feature that often parts one row from the next parts many.
     ranked = np.argsort([np.count_nonzero(bucket[1:] == bucket[:-1]) for bucket in own], kind="stable")
-    light = max(bucket_rate * size / 4, 2 * _heaviest(sample.buckets[lsh.draw][:size]))
+    light = max(bucket_rate * size / 4, 2 * _most_in_one(sample.buckets[lsh.draw][:size]))
     bucket = np.zeros(size, np.int64)
     for first in range(0, len(ranked), hashing.TERMS_IN_BLOCK):
         taken = ranked[: first + hashing.TERMS_IN_BLOCK]
         bucket += sum(own[at] for at in taken[first:])
-        if _heaviest(bucket) <= light:
+        if _most_in_one(bucket) <= light:
             break
     return lsh.only([lsh.features[at] for at in taken])
 
 
-def _heaviest(buckets: np.ndarray) -> int:
+def _most_in_one(buckets: np.ndarray) -> int:
     return int(np.unique(buckets, return_counts=True)[1].max(initial=0))
 
 
