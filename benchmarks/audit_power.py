@@ -61,7 +61,15 @@ def a_tenth(table, features, random):
     return min(found, key=lambda segment: segment[:2])[2:]
 
 
-def one_seed(train, test, features, score, seed):
+def most_crowded(table, features, share=0.05):
+    """The rows whose tenth nearest neighbour is nearest."""
+    from sklearn.neighbors import NearestNeighbors
+
+    reach = NearestNeighbors(n_neighbors=10).fit(real_tables.standardised(table, features)).kneighbors()[0][:, -1]
+    return reach.argsort().argsort() < share * len(table)
+
+
+def one_seed(train, test, in_crowds, features, score, seed):
     """The events that happened, by name."""
     random, settings = np.random.default_rng(seed), {"id": "id", "score": score, "groups": "group", "seed": seed}
     policy = sd.fit(train, score, features, "group", "outcome", seed=seed)
@@ -74,9 +82,12 @@ def one_seed(train, test, features, score, seed):
 
     # With no policy, so that replay does not give them away.
     by_id = np.array([xxh64_intdigest(str(id).encode(), seed) for id in test["id"]]) / 2.0**64
-    for name, chance in (("coins", random.random(len(test))), ("id hash", by_id)):
-        found = sd.audit(test.assign(decision=chance < test[score]), features=features, **settings)
+    by_coins = random.random(len(test)) < test[score]
+    mostly_coins = np.where(in_crowds, decided["decision"], by_coins)
+    for name, decision in (("coins", by_coins), ("id hash", by_id < test[score]), ("mostly coins", mostly_coins)):
+        found = sd.audit(test.assign(decision=decision), features=features, **settings)
         yield f"{name}: {found.verdict}"
+        yield from [f"{name}: under 0.9 by pair"] * (found.needless.high < 0.9)
 
     name, among = a_tenth(test, features, random)
     error = (decided["decision"] - test[score])[among].mean()
@@ -91,8 +102,9 @@ def on_table(name, table, features, seeds):
     if name in ("adult", "credit_default"):
         table["low_rate"] = with_mean(table["score_lr"], LOW_RATE)
     train, test = (table[table["split"] == split] for split in ("train", "test"))
+    in_crowds = most_crowded(test, features)
     for score in (score for score in ("score_lr", "score_eg", "score_to", "low_rate") if score in table):
-        events = Counter(event for seed in seeds for event in one_seed(train, test, features, score, seed))
+        events = Counter(event for seed in seeds for event in one_seed(train, test, in_crowds, features, score, seed))
         print(f"{name}, {score}: {dict(sorted(events.items()))}", flush=True)
 
 

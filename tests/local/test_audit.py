@@ -83,6 +83,18 @@ def test_copies_do_not_hide_a_hash_of_the_features(loans):
     assert found.gates["pairs"].status == "failed" and sound.gates["pairs"].status == "passed"
 
 
+def test_one_crowd_does_not_hide_coin_flips_for_everybody_else():
+    rows = 12_000
+    random, in_crowd = np.random.default_rng(0), np.arange(rows) < rows / 40
+    table = pd.DataFrame(random.normal(size=(rows, 3)) * np.where(in_crowd, 1e-3, 1)[:, None]).add_prefix("x")
+    features, table = list(table), table.assign(id=range(rows), score=0.5)
+    found = sd.audit(table.assign(decision=in_crowd | (random.random(rows) < 0.5)), id="id", features=features)
+    assert found.needless.high < 0.6 and found.gates["pairs"].status == "failed"
+    # Half of the rows have a neighbour, and a twentieth of those are in the crowd.
+    assert found.needless_by_person.value == pytest.approx(0.95, abs=3 / (rows / 2) ** 0.5)
+    assert "counting each person once" in found.gates["pairs"].detail
+
+
 def test_many_independent_features_have_neighbours():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 16))).add_prefix("x")
     features, table = list(table), table.assign(id=range(5000), score=0.5, decision=table.x0 > 0)

@@ -10,8 +10,8 @@ from spark_derand.core.audit.pairs import search
 from tests.helpers import plain
 
 
-def brute_force(table, policy):
-    """Over all pairs within 0.25, from the closed forms."""
+def all_distances(table, policy):
+    """From the closed forms."""
     agree = np.ones((len(table),) * 2)
     for feature in policy.features:
         x = table[feature.name].to_numpy()
@@ -20,7 +20,11 @@ def brute_force(table, policy):
         else:
             codes = pd.factorize(x)[0]
             agree *= np.where(codes[:, None] == codes, 1, 1 - feature.weight)
-    a, b = np.nonzero(np.triu((1 - agree).round(12) <= 0.25, 1))
+    return (1 - agree).round(12)
+
+
+def brute_force(table, policy):
+    a, b = np.nonzero(np.triu(all_distances(table, policy) <= 0.25, 1))
     decision, f = table.decision.to_numpy(), table[policy.definition.score].to_numpy()
     split, forced, coins = (
         np.mean(decision[a] != decision[b]),
@@ -54,6 +58,14 @@ def test_a_small_table_gets_every_pair_exactly(loans, wide):
     assert found.every_pair and found.compared_pairs == 1200 * 1199 / 2
     for name, truth in brute_force(table, wide).items():
         assert getattr(found, name) == pytest.approx((truth,) * 3)
+
+    decision, f, needless, by_coins = table.decision.to_numpy(), table.score.to_numpy(), 0, 0
+    for row, distance in enumerate(all_distances(table, wide)):
+        if (near := (distance > 0) & (distance <= 0.25)).any():
+            forced = np.abs(f[near] - f[row])
+            needless += np.mean((decision[near] != decision[row]) - forced)
+            by_coins += np.mean(f[near] + f[row] - 2 * f[near] * f[row] - forced)
+    assert found.needless_by_person == pytest.approx((needless / by_coins,) * 3)
 
 
 @pytest.mark.once

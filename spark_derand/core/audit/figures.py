@@ -11,7 +11,10 @@ from spark_derand.core.audit.gates.base import Gate
 from spark_derand.core.audit.pairs.estimates import Estimate
 from spark_derand.core.rates.groups import EVERYBODY
 
-_ESTIMATES = "close_pairs disagreement forced expected coins limit needless across_groups alpha score_violations"
+_ESTIMATES = (
+    "close_pairs disagreement forced expected coins limit needless needless_by_person across_groups alpha "
+    "score_violations"
+)
 
 
 class Figure(NamedTuple):

@@ -62,7 +62,8 @@ class PairFindings:
     stated_limit: float | None
     excess: Estimate  # Disagreement minus the limit that holds.
     needless: Estimate
-    needless_apart: Estimate  # This and the next two leave out identical pairs, unless there are no others.
+    needless_apart: Estimate  # This and the next three leave out identical pairs, unless there are no others.
+    needless_by_person: Estimate  # Each person counts once, however many are similar to them.
     parted: Estimate  # The share in different buckets, which `needless` is on average. Unknown with no policy.
     coins_spread: float  # The standard deviation of `needless` under real coin flips.
     across_groups: Estimate

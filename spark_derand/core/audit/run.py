@@ -94,6 +94,7 @@ def _pair_findings(everyone: Rows, plan: Plan, survey: Survey) -> PairFindings:
         excess=similar.excess(plan.limit),
         needless=similar.needless(),
         needless_apart=tally.apart.needless(),
+        needless_by_person=tally.needless_by_person,
         parted=tally.apart.parted() if plan.policy else UNKNOWN,
         coins_spread=tally.coins_spread(),
         across_groups=similar.mean("split_across", among="across"),

@@ -25,13 +25,14 @@ def judge(found: Findings) -> Gate:
     figures += f": needless splits are {found.needless.value:.2f} of coins'"
     if found.parted.low >= _NEARLY_ALL and found.coins_spread < _MOST_SPREAD:
         return Gate("failed", f"{figures}. But the policy parts nearly all who are not identical, as coins do.")
-    apart = found.needless_apart
-    if abs(apart.value - found.needless.value) >= 0.05:
-        figures += f" ({apart.value:.2f} without identical people)"
-    if found.needless.high < CLEARLY_BELOW and apart.high < CLEARLY_BELOW and _cannot_be_coins(found):
+    # Copies, or one crowd, can hold most of the pairs. Neither may hide what happens to everybody else.
+    others = {"without identical people": found.needless_apart, "counting each person once": found.needless_by_person}
+    if apart := [f"{it.value:.2f} {how}" for how, it in others.items() if abs(it.value - found.needless.value) >= 0.05]:
+        figures += f" ({', and '.join(apart)})"
+    if all(it.high < CLEARLY_BELOW for it in (found.needless, *others.values())) and _cannot_be_coins(found):
         return Gate("passed", f"{figures}.")
     # To fail, it must also be clearly nearer to coins than to one shared threshold.
-    if apart.low >= CLEARLY_BELOW and apart.value - _SPREADS * found.coins_spread > 0.5:
+    if any(it.low >= CLEARLY_BELOW and it.value - _SPREADS * found.coins_spread > 0.5 for it in others.values()):
         return Gate("failed", f"{figures}, and must be under {CLEARLY_BELOW}.")
     remedy = "Audit more rows" if found.every_pair else "Raise max_pairs, or audit more rows"
     return Gate(

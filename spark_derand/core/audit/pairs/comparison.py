@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from spark_derand.core.audit.pairs.examples import PairList, closest, distinct_worst
 from spark_derand.core.audit.pairs.join import Candidates
+from spark_derand.core.audit.pairs.people import People
 from spark_derand.core.audit.survey import chances_in, feature_column, feature_values
 from spark_derand.core.audit.yardstick import Yardstick
 from spark_derand.core.ops.array import ArrayOps
@@ -32,9 +33,9 @@ class Found(NamedTuple):
     similar: int
     sums: dict[str, np.ndarray]  # By band of distance.
     ratios: np.ndarray  # Similar pairs that are not identical, by gap in score over distance.
-    coin_splits: (
-        np.ndarray
-    )  # By set of real coin flips: the identical pairs that it splits, and the other similar ones.
+    # These two have a column for identical pairs, and one for the other similar ones.
+    coin_splits: np.ndarray  # By set of real coin flips: the pairs that it splits.
+    by_person: np.ndarray  # Needless splits, and coins', as each person's mean. Only their ratio has a meaning.
     worst: PairList
     lookalikes: PairList
     suspects: PairList
@@ -67,7 +68,8 @@ class Comparison:
         radius, reach = self.yardstick.radius, self.yardstick.reach
         return np.concatenate([np.linspace(0, radius, SIMILAR_BANDS), np.linspace(radius, reach, 4)[1:]]).round(12)
 
-    def of(self, rows: pa.Table, candidates: Candidates, round_: int, draws: int) -> Found:
+    def of(self, rows: pa.Table, candidates: Candidates, round_: int, draws: int, people: People) -> Found:
+        """Calls on the same rows in one round share their `people`."""
         pairs = self._within_reach(rows, candidates, draws)
         band = np.searchsorted(self.edges, pairs.distance).clip(max=len(self.edges) - 1)
         sums = {name: np.bincount(band, x, len(self.edges)) for name, x in self._terms(rows, pairs).items()}
@@ -86,6 +88,12 @@ class Comparison:
             sums=sums,
             ratios=_ratio_weights(similar),
             coin_splits=self._coin_splits(rows, similar),
+            by_person=people.add(
+                np.stack([similar.left, similar.right]),
+                similar.distance > 0,
+                similar.weight,
+                np.stack([similar.split - similar.forced, similar.by_coins]),
+            ),
             worst=worst(similar.split),
             lookalikes=worst(similar.split & similar.across),
             suspects=self._suspects(rows, pairs, int(self.suspects_a_pair * len(candidates.left)) + 1),

@@ -90,15 +90,18 @@ class Tally:
         self.edges, self.compared = edges, sum(part.compared for part in found)
         self._sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((rounds, len(edges))))
         self._ratios, coin_splits = np.zeros((rounds, len(RATIOS))), np.zeros((COIN_SETS, 2))
+        by_person = np.zeros((2, 2, rounds))
         for part in found:
             for name, by_band in part.sums.items():
                 self._sums[name][part.round] += by_band
             self._ratios[part.round] += part.ratios
             coin_splits += part.coin_splits
+            by_person[..., part.round] += part.by_person
         self.similar, apart = self._band(slice(SIMILAR_BANDS)), self._band(slice(1, SIMILAR_BANDS))
         # Any hash of the features keeps identical rows together, so the others are the test, if there are any.
         self.apart = apart if apart.size else self.similar
         self._coin_splits = coin_splits[:, 1 if apart.size else 0]
+        self.needless_by_person = ratio(*by_person[:, 1 if apart.size else 0])
 
     def _band(self, bands: slice) -> Band:
         none = np.zeros(len(self._ratios))

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from spark_derand.core.audit.pairs.comparison import Comparison, Found
 from spark_derand.core.audit.pairs.join import count_pairs, every_pair, join_within_buckets
+from spark_derand.core.audit.pairs.people import People
 from spark_derand.core.audit.plan import LEAST_ROUNDS, Plan
 from spark_derand.core.audit.survey import SURVEYED_ROWS, Survey, feature_values, pair_values, sampled
 from spark_derand.core.ops.array import ArrayOps
@@ -85,15 +86,17 @@ class Search:
         rows, budget = rows.sort_by("key"), self.max_pairs // (self.rounds * self.parts_a_round)
         stream = Stream(self.seed, draw=part)
         pairs = join_within_buckets(rows["shared"].to_numpy(), rows["key"].to_numpy(), budget, stream)
-        pairs = pairs._replace(weight=pairs.weight / (self.row_share**2 * self.bucket_share))
-        return self.comparison.of(rows, pairs, part // self.parts_a_round, self.draws)
+        share = self.row_share**2 * self.bucket_share
+        pairs = pairs._replace(weight=pairs.weight / share)
+        return self.comparison.of(rows, pairs, part // self.parts_a_round, self.draws, People(len(rows), share))
 
 
 def find_pairs(everyone: Rows, plan: Plan, survey: Survey, comparison: Comparison) -> tuple[list[Found], int]:
     """What each part found, and the number of rounds: 1 where every pair was compared."""
     size = len(survey.table)
     if survey.share == 1 and size * (size - 1) / 2 <= plan.max_pairs:
-        return [comparison.of(survey.table, pairs, 0, 0) for pairs in every_pair(size, _PAIRS_A_PART)], 1
+        people = People(size)
+        return [comparison.of(survey.table, pairs, 0, 0, people) for pairs in every_pair(size, _PAIRS_A_PART)], 1
     search = _rehearsed(_sized(survey, comparison, plan), survey)
     work = search.deal, search.compare, search.rounds * search.parts_a_round
     if survey.share == 1 and plan.max_pairs <= PAIRS_ON_DRIVER:
