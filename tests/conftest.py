@@ -62,6 +62,9 @@ def spark(request, tmp_path_factory):
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.databricks.delta.snapshotPartitions", "1")
         .config("spark.sql.session.timeZone", "America/St_Johns")
+        # In such a zone, Delta would rebuild a table's state after each commit, only to check its own work.
+        .config("spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled", "false")
+        .config("spark.sql.ui.explainMode", "simple")
         .config("spark.log.level", "OFF")
         .config("spark.driver.extraJavaOptions", QUICK_JVM)
     )

@@ -90,7 +90,8 @@ class _Buckets:
         new = slice(self.count, self.count + len(old))
         self.bucket[moved], self.count = self.count + which, new.stop
         self.whole[new] = np.add.reduceat(self.mass[moved], starts)
-        self.inside[new] = np.add.reduceat(self.sides[moved] * self.mass[moved, None], starts, dtype=np.int32)
+        moved_inside = self.sides[moved] * self.mass[moved, None]
+        self.inside[new] = np.add.reduceat(moved_inside, starts, dtype=np.int32)
 
         whole, inside = self.whole[old], self.inside[old]
         self.saved -= _cubes_saved(whole, inside)

@@ -103,7 +103,8 @@ def _links(slots: int, slot: np.ndarray, counted: Sequence[Refined], rows: np.nd
         a, b = np.divmod(np.flatnonzero(crossings), size)
         by_cell, mass_by_cell = (np.moveaxis(each, axis, 0).reshape(size, -1) for each in (grid, mass))
         where = np.sqrt(mass_by_cell[a] * mass_by_cell[b])
-        share = _UNSEEN * crossings[a * size + b, None] * where / where.sum(axis=1, keepdims=True)
+        unseen, in_all = _UNSEEN * crossings[a * size + b, None], where.sum(axis=1, keepdims=True)
+        share = unseen * where / in_all
         found.append((by_cell[a].ravel(), by_cell[b].ravel(), share.ravel()))
     left, right, share = map(np.concatenate, zip(*found, strict=True))
     apart = left != right

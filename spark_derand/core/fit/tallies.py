@@ -35,7 +35,8 @@ class Tally:
             return []
         rows = np.vstack([part.by_slot(self.slot, part.rows, self.slot.max() + 1) for part in self.partitions])
         noise = np.concatenate([part.noise(self.score) for part in self.partitions])
-        scale = np.concatenate(self.scales) * np.sqrt(worth * noise / np.maximum(rows.sum(axis=1), 1))
+        sizes = np.maximum(rows.sum(axis=1), 1)
+        scale = np.concatenate(self.scales) * np.sqrt(worth * noise / sizes)
         return [FlatTally(rows, score, [scale / (score * (1 - score)) ** 0.5]) for score in scores]
 
     def undecided(self, low: np.ndarray, span: float) -> "Tally":

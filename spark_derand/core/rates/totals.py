@@ -47,5 +47,6 @@ def subgroup_means(
     rows, labels = total(strata, "rows"), group_labels(strata, groups)
     subgroups = Subgroups(labels, outcomes(strata).tolist(), int(rows.sum()), intersections=intersections)
     sizes = subgroups.total(rows)
-    means = {name: subgroups.total(total(strata, name)) / np.where(sizes > 0, sizes, np.nan) for name in sums}
+    divisor = np.where(sizes > 0, sizes, np.nan)
+    means = {name: subgroups.total(total(strata, name)) / divisor for name in sums}
     return pd.DataFrame(subgroups.names).astype({"outcome": "Int64"}).assign(rows=sizes.astype(np.int64), **means)

@@ -113,6 +113,7 @@ class Comparison:
         bounds = np.array([np.ones(len(rows)), *chances, np.zeros(len(rows))])
         top, bottom = (bounds[decision + step, np.arange(len(rows))] for step in (0, 1))
         split = decision[left] != decision[right]
+        lower_top, higher_bottom = np.minimum(top[left], top[right]), np.maximum(bottom[left], bottom[right])
         return _Compared(
             left=left,
             right=right,
@@ -121,7 +122,7 @@ class Comparison:
             forced=forced,
             by_coins=coins - forced,
             split=split,
-            inverted=split & (np.minimum(top[left], top[right]) <= np.maximum(bottom[left], bottom[right])),
+            inverted=split & (lower_top <= higher_bottom),
             across=groups[left] != groups[right],
         )
 

@@ -93,7 +93,7 @@ class Number(Feature, frozen=True, kw_only=True):
 
 def _without_sentinels(x: np.ndarray) -> slice:
     """Of sorted values, all but a few distinct ones beyond a gap that dwarfs the rest, such as 99999999 for unknown."""
-    distinct = x[np.append(True, x[1:] > x[:-1])]
+    distinct = np.unique(x)
     outer = min(max(3, len(distinct) // 100), (len(distinct) - _FEWEST_ORDINARY) // 2)
     if outer < 1:
         return slice(None)
