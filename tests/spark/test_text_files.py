@@ -103,3 +103,7 @@ def test_twins(spark):
     for row, message in ((("cafe\u0301", "Own"), "u0301"), (("it's", "own "), "'own ' where the policy lists 'Own'")):
         with pytest.raises(sd.InvalidRowError, match=message):
             check(row)
+    if spark.version >= "4":
+        either_case = spark.sql("SELECT 'x' AS a, b COLLATE UTF8_LCASE AS b FROM VALUES ('Own'), ('OWN') AS t(b)")
+        with pytest.raises(sd.InvalidRowError, match="'OWN' where the policy lists 'Own'"):
+            refuse_twins(SparkRows(either_case), definition)

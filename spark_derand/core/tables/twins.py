@@ -9,14 +9,14 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_derand.core.ops.sql import Sql, literal
+from spark_derand.core.ops.sql import Sql, call, literal
 from spark_derand.core.policy.definition import Definition
 from spark_derand.core.rule.features import Listed
-from spark_derand.core.tables.arrow_rows import ArrowRows
 from spark_derand.core.tables.rows import Rows
 from spark_derand.errors import InvalidRowError
 
 _UNSEEN = "\u200b\ufeff\x00"  # Padding that `str.strip` leaves.
+_FIRST_TAG = 0x100
 
 
 def _folded(text: str) -> str:
@@ -57,13 +57,10 @@ def refuse_twins(rows: Rows, definition: Definition) -> None:
     }
     if not listed:
         return
-    found = rows
-    if not rows.in_process:
-        keys = {f"key{at}": _suspect(rows.raw(name), known) for at, (name, known) in enumerate(listed.items())}
-        found = ArrowRows(rows.group(keys).collect().select(list(keys)).rename_columns(list(listed)))
-    for name, known in listed.items():
+    found = [_distinct(rows.raw(name)) for name in listed] if rows.in_process else _suspects(rows, listed)
+    for (name, known), values in zip(listed.items(), found, strict=True):
         by_fold = {_folded(value): value for value in known}
-        for value in _distinct(found.raw(name)):
+        for value in values:
             if value.rstrip(" ") not in known and (twin := by_fold.get(_folded(value))) is not None:
                 theirs, ours = _shown(value, twin)
                 raise InvalidRowError(
@@ -73,8 +70,18 @@ def refuse_twins(rows: Rows, definition: Definition) -> None:
                 )
 
 
-def _suspect(text: Sql, known: list[str]) -> Sql:
-    """Null for a value that is surely no twin, so that few values leave the cluster. SQL can fold only plain ASCII."""
-    exact, folded = (", ".join(map(literal, values)) for values in (known, map(_folded, known)))
-    unsure = f"{text} RLIKE '[^ -~]' OR lower(trim({text})) IN ({folded})"
-    return Sql(f"IF(rtrim({text}) NOT IN ({exact}) AND ({unsure}), {text}, NULL)")
+def _suspects(rows: Rows, listed: dict[str, list[str]]) -> list[list[str]]:
+    """By column, the values that may be twins, so that few leave the cluster. SQL can fold only plain ASCII.
+
+    Folding costs three times as much as grouping, so each distinct value is folded once. A first letter tags its
+    column.
+    """
+    tags = [chr(_FIRST_TAG + at) for at in range(len(listed))]
+    # Through bytes, since a collation would group twins as one value.
+    exact = (Sql(f"string(binary(string({rows.raw(name)})))") for name in listed)
+    tagged = (call("concat", *each) for each in zip(tags, exact, strict=True))
+    distinct = rows.group({"tagged": call("explode", call("array", *tagged))})
+    folded = ", ".join(literal(_folded(value)) for known in listed.values() for value in known)
+    unsure = Sql(f"substr(tagged, 2) RLIKE '[^ -~]' OR lower(trim(substr(tagged, 2))) IN ({folded})")
+    values = _distinct(distinct.collect(where=unsure)["tagged"])
+    return [[value[1:] for value in values if value[0] == tag] for tag in tags]
