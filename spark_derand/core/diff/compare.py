@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from spark_derand.core.diff.causes import cause_of_flip, possible_causes
+from spark_derand.core.diff.causes import CAUSES, cause_of_flip, possible_causes
 from spark_derand.core.diff.sides import Side
 from spark_derand.core.ops.base import Value
 from spark_derand.core.policy.definition import Definition
@@ -14,8 +14,6 @@ from spark_derand.core.rates.scoring import split_chances
 from spark_derand.core.rates.totals import collect_strata, fraction_sums, stratum_keys, subgroup_means, total
 from spark_derand.core.tables.labelling import BUCKET, FINGERPRINT, OVERRIDE_REASON, REASON, check_join
 from spark_derand.core.tables.rows import NO_FLAG, Rows
-
-_ONLY_BEFORE, _ONLY_AFTER, _IN_BOTH = 1, 2, 3
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,9 +35,17 @@ def compare(before: Side, after: Side, policy: Definition | None, ids: Sequence[
     both = _joined(before, after, policy, ids, groups)
     ops, classes = both.ops, before.scoring.classes
     was, now = (ops.share(both.flag(name, classes)) for name in ("old_decision", "decision"))
-    keys = {"sides": ops.count(was != NO_FLAG) * _ONLY_BEFORE + ops.count(now != NO_FLAG) * _ONLY_AFTER}
+    old, new = (
+        [ops.share(ops.where(ops.is_missing(x), 0.0, x)) for x in (both[f"{side}{at}"] for at in range(classes - 1))]
+        for side in ("old_chance", "chance")
+    )
+    # Each sum costs a step for every row. One key for all that a row can be counted as costs one.
+    cause = ops.where(was == now, 0, cause_of_flip(both, old, new, was, now))
+    keys = {"change": ((was - NO_FLAG) * (classes + 1) + (now - NO_FLAG)) * len(CAUSES) + cause}
     keys |= {f"group{at}": both.raw(f"group{at}") for at in range(len(groups))}
-    strata = collect_strata(both.group(keys, _flip_sums(both, was, now, classes - 1)), groups, _IN_BOTH)
+    least, coins = split_chances(ops, old, new)
+    changes = both.group(keys, fraction_sums(ops, least=least, coins=coins))
+    strata = collect_strata(changes, groups, (classes + 1) ** 2 * len(CAUSES))
     return _summary(strata, groups, possible_causes(both), classes)
 
 
@@ -71,34 +77,20 @@ def _digests_of_other_columns(before: Side, after: Side, ids: Sequence[str]) -> 
     return [rows.ops.bits(rows.digest([*ids, *others]), 12, 52) * 1.0 for rows in sides]
 
 
-def _flip_sums(both: Rows, was: Value, now: Value, top: int) -> dict[str, Value]:
-    ops = both.ops
-    old, new = (
-        [ops.share(ops.where(ops.is_missing(x), 0.0, x)) for x in (both[f"{side}chance{at}"] for at in range(top))]
-        for side in ("old_", "")
-    )
-    flipped, cause = was != now, ops.share(cause_of_flip(both, old, new, was, now))
-    least, coins = split_chances(ops, old, new)
-    return {
-        "before": ops.count(was == top),
-        "after": ops.count(now == top),
-        "flipped": ops.count(flipped),
-        "gained": ops.count(now > was),
-        **{f"by_{name}": ops.count(flipped & (cause == at)) for at, name in enumerate(possible_causes(both))},
-        **fraction_sums(ops, least=least, coins=coins),
-    }
-
-
 def _summary(strata: pa.Table, groups: Sequence[str], causes: Sequence[str], classes: int) -> Churn:
-    sides, rows = total(strata, "sides"), total(strata, "rows")
-    shared = strata.filter(sides == _IN_BOTH)
-    names = ["before", "after", "flipped", "gained", *(f"by_{name}" for name in causes), "least", "coins"]
+    rows, (pair, cause) = total(strata, "rows"), divmod(total(strata, "change"), len(CAUSES))
+    was, now = (each + NO_FLAG for each in divmod(pair, classes + 1))
+    counted = {"before": was == classes - 1, "after": now == classes - 1, "flipped": was != now, "gained": now > was}
+    counted |= {f"by_{name}": (was != now) & (cause == at) for at, name in enumerate(causes)}
+    for name, holds in counted.items():
+        strata = strata.append_column(name, [rows * holds])
+    shared, names = strata.filter((was != NO_FLAG) & (now != NO_FLAG)), [*counted, "least", "coins"]
     sums = {name: total(shared, name).sum().item() for name in ("rows", *names)}
     return Churn(
         rows=sums["rows"],
         classes=classes,
-        only_before=int(rows[sides == _ONLY_BEFORE].sum()),
-        only_after=int(rows[sides == _ONLY_AFTER].sum()),
+        only_before=int(rows[now == NO_FLAG].sum()),
+        only_after=int(rows[was == NO_FLAG].sum()),
         flipped=sums["flipped"],
         gained=sums["gained"],
         lost=sums["flipped"] - sums["gained"],

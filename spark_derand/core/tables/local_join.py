@@ -19,7 +19,7 @@ def side_by_side(
     keys = left.column_names[: len(ids)]
     if left.select(keys) == right.select(keys):  # Two versions of a table often have the same rows in order.
         return pa.table({name: side[name] for side in (left, right) for name in side.column_names})
-    partner = _partners(*(xxhash64(*(side[key].to_numpy() for key in keys)) for side in (left, right)))
+    partner = _partners(*in_threads(lambda side: xxhash64(*(side[key].to_numpy() for key in keys)), [left, right]))
     is_matched = np.zeros(len(right), bool)
     is_matched[partner[partner >= 0]] = True
     at = pa.array(partner, mask=partner < 0)
@@ -32,8 +32,18 @@ def _partners(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """For each of our distinct keys, its position among theirs, or -1."""
     found = np.full(len(ours), -1)
     if len(theirs):
-        our_order, their_order = in_threads(np.argsort, [ours, theirs])
-        ours, theirs = ours[our_order], theirs[their_order]
+        (ours, our_order), (theirs, their_order) = in_threads(_sorted, [ours, theirs])
         at = np.searchsorted(theirs, ours).clip(max=len(theirs) - 1)
         found[our_order] = np.where(theirs[at] == ours, their_order[at], -1)
     return found
+
+
+def _sorted(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With where each came from. `sort` is far quicker than `argsort`, so the position rides in the low bits."""
+    low_bits = (1 << len(digests).bit_length()) - 1
+    order = digests & ~low_bits | np.arange(len(digests))
+    order.sort()
+    order &= low_bits
+    digests = digests.take(order)
+    nearly_in_order = np.argsort(digests, kind="stable")
+    return digests.take(nearly_in_order), order.take(nearly_in_order)
