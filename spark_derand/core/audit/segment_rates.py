@@ -74,8 +74,10 @@ def _judged(
         for population in populations
         if population.attribute != cuts.column
     ]
-    if not parts or not len(found := pd.concat(parts, ignore_index=True).drop_duplicates("segment")):
+    if not any(part["segment"] for part in parts):
         return pd.DataFrame(columns=_COLUMNS.split())
+    found = pd.DataFrame({name: [each for part in parts for each in part[name]] for name in parts[0]})
+    found = found.drop_duplicates("segment")
     found[scoring.sum_names] = found[scoring.sum_names].div(found["rows"], axis=0)
     found = scoring.rates(found.astype({"rows": int}))
     wider = replace(allowance, tolerance=allowance.tolerance + SEGMENT_TOLERANCE)
@@ -93,7 +95,7 @@ def _large_groups(survey: Survey) -> Iterator[_Population]:
             yield _Population(attribute, np.where(large, np.cumsum(large) - 1, large.sum())[code], list(groups[large]))
 
 
-def _totals(cuts: _Cuts, population: _Population, figures: dict[str, np.ndarray]) -> pd.DataFrame:
+def _totals(cuts: _Cuts, population: _Population, figures: dict[str, np.ndarray]) -> dict[str, list]:
     cells, groups = cuts.members.shape[1], len(population.groups)
     place = population.code * cells + cuts.cell
     by_cell = {
@@ -104,15 +106,13 @@ def _totals(cuts: _Cuts, population: _Population, figures: dict[str, np.ndarray]
     large = (sums["rows"] >= np.maximum(_LEAST_SHARE * everyone, _LEAST_ROWS)) & (sums["rows"] < everyone)
     group, segment = (index.tolist() for index in np.nonzero(large))
     within = [f" ({subgroup_name(population.attribute, name)})" * (name != EVERYBODY) for name in population.groups]
-    return pd.DataFrame(
-        {
-            "segment": [cuts.names[s] + within[g] for g, s in zip(group, segment, strict=True)],
-            "column": cuts.column,
-            "attribute": population.attribute,
-            "group": [population.groups[g] for g in group],
-            **{name: x[group, segment] for name, x in sums.items()},
-        }
-    )
+    return {
+        "segment": [cuts.names[s] + within[g] for g, s in zip(group, segment, strict=True)],
+        "column": [cuts.column] * len(group),
+        "attribute": [population.attribute] * len(group),
+        "group": [population.groups[g] for g in group],
+        **{name: x[group, segment].tolist() for name, x in sums.items()},
+    }
 
 
 def _segments(survey: Survey, plan: Plan) -> Iterator[_Cuts]:

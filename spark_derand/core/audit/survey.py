@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from xxhash import xxh64_hexdigest
 
 from spark_derand.core.audit.overrides import audited
 from spark_derand.core.audit.plan import Plan
@@ -42,7 +43,7 @@ class Survey:
 
 def feature_column(feature: Feature) -> str:
     """Named by a hash: a user's name may hold what Spark or Arrow would read as a path."""
-    return f"{feature.form}_{Stream(feature.name.lower()).word('column') % 2**48:x}"
+    return f"{feature.form}_{xxh64_hexdigest(feature.name.lower().encode())}"
 
 
 def chance_columns(classes: int) -> list[str]:
@@ -93,7 +94,8 @@ def pair_values(rows: Rows, plan: Plan) -> dict[str, Value]:
 
 def take_survey(everyone: Rows, plan: Plan, table_rows: int) -> Survey:
     most_rows = row_budget(everyone, plan.features, SURVEYED_ROWS)
-    share = min(1.0, most_rows / max(table_rows, 1))
+    # The search for pairs reads twice as many rows. If that is all of them, one pass serves both.
+    share = 1.0 if table_rows <= 2 * most_rows else most_rows / table_rows
     rows = sampled(everyone, plan, "survey", share)
     values = pair_values(rows, plan)
     values |= stratum_keys(rows, plan.groups, plan.outcome, plan.scoring.classes)

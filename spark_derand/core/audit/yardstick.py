@@ -16,6 +16,7 @@ from spark_derand.core.policy.definition import Definition
 from spark_derand.core.rule.features import Exact, Feature, Vector
 from spark_derand.core.rule.features.base import EQUAL
 from spark_derand.core.rule.lsh import Lsh, distances
+from spark_derand.core.threads import in_threads
 from spark_derand.core.values.ragged import row_digests
 
 # An ordinary row has a neighbour within the radius among this many rows. So "similar" means the same in large batches.
@@ -61,7 +62,7 @@ def specs_of(policy: Definition) -> list[str | Feature]:
 def fit_yardstick(survey: Survey, plan: Plan) -> Yardstick:
     columns = feature_values(survey.table.slice(0, REFERENCE_ROWS), plan.features)
     size = min(len(survey.table), REFERENCE_ROWS)
-    spreads = [_spread(feature, column) for feature, column in zip(plan.features, columns, strict=True)]
+    spreads = in_threads(lambda each: _spread(*each), list(zip(plan.features, columns, strict=True)))
     if plan.width and plan.policy and plan.features_are_policys:
         spreads = [(_with_own_setting(*each, plan.policy), each[1]) for each in spreads]
 
@@ -111,19 +112,29 @@ def _with_own_setting(feature: Feature, spread: float, policy: Definition) -> Fe
 
 def _nearest(features: tuple[Feature, ...], columns: Sequence[Value], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Some rows, and the nearest other row to each."""
-    rows, others = np.arange(min(size, _ASKED_ROWS) if size > 1 else 0), np.arange(size)
-    # Vectors and sets are slow to compare, so only the rows that most often share a bucket are.
-    draws = range(_SHORTLIST_DRAWS * any(feature.form == "array" for feature in features))
-    buckets = np.array([Lsh(features, "yardstick", draw).buckets(columns, size, ArrayOps({})) for draw in draws])
-    nearest = np.empty_like(rows)
-    for row in rows:
-        if draws:
-            others = np.argsort(-(buckets == buckets[:, [row]]).sum(axis=0), kind="stable")[:_SHORTLIST]
-        rest = others[others != row]
-        # The first rows give a bound, past which most of the others need no more work.
-        bound = distances(features, columns, np.full(len(rest), row)[:500], rest[:500]).min() if not draws else 1.0
-        nearest[row] = rest[distances(features, columns, np.full(len(rest), row), rest, bound + 1e-9).argmin()]
-    return rows, nearest
+    rows = np.arange(min(size, _ASKED_ROWS) if size > 1 else 0)
+    if not len(rows):
+        return rows, rows
+    others = np.array([np.delete(np.arange(size), row) for row in rows])
+
+    def gaps(used: int, among: np.ndarray, limit: np.ndarray | float = 1.0) -> np.ndarray:
+        own = np.repeat(rows, among.shape[1])
+        return distances(features[:used], columns[:used], own, among.ravel(), limit).reshape(among.shape)
+
+    def least(figures: np.ndarray, most: int) -> np.ndarray:
+        return np.take_along_axis(others, np.argsort(figures, kind="stable")[:, :most], 1)
+
+    bound: np.ndarray | float = 1.0
+    if any(feature.form == "array" for feature in features):
+        # Vectors and sets are slow to compare, so only the rows that most often share a bucket are.
+        draws = (Lsh(features, "yardstick", draw) for draw in range(_SHORTLIST_DRAWS))
+        buckets = (draw.buckets(columns, size, ArrayOps({})) for draw in draws)
+        others = least(sum((each[others] != each[rows, None] for each in buckets), np.uint8(0)), _SHORTLIST)
+    else:
+        # Those nearest in a few features give a bound, past which most of the others need no more work.
+        likely = least(gaps(few, others), 100) if (few := len(features) // 48) else others[:, :500]
+        bound = np.repeat(gaps(len(features), likely).min(axis=1) + 1e-9, size - 1)
+    return rows, others[rows, gaps(len(features), others, bound).argmin(axis=1)]
 
 
 def _nearest_unlike(

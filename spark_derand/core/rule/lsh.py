@@ -66,18 +66,22 @@ class Lsh:
 
 
 def distances(
-    features: Sequence[Feature], columns: Sequence[Value], left: np.ndarray, right: np.ndarray, limit: float = 1.0
+    features: Sequence[Feature], columns: Sequence[Value], left: np.ndarray, right: np.ndarray, limit: Value = 1.0
 ) -> np.ndarray:
-    """d for pairs of rows: the chance that a draw splits them. Pairs found to be past `limit` get 1."""
-    result = np.ones(len(left))
+    """d for pairs of rows: the chance that a draw splits them. Pairs found to be past `limit` get 1.
+
+    `limit` is one number, or one for each pair.
+    """
+    result, least = np.ones(len(left)), np.broadcast_to(1 - limit, len(left))
     in_row = sum(column.nbytes // max(len(column), 1) for column in columns if isinstance(column, pa.Array))
     step = max(16, min(ROWS_IN_CACHE, (1 << 22) // max(in_row, 1)))
     for first in range(0, len(left), step):
         pairs = np.arange(first, min(first + step, len(left)))
-        agree, a, b = np.ones(len(pairs)), left[pairs], right[pairs]
+        agree, a, b, bar = np.ones(len(pairs)), left[pairs], right[pairs], least[first : first + step]
         for feature, column in zip(features, columns, strict=True):
             agree *= feature.agreement(column.take(a), column.take(b))
-            if (near := agree >= 1 - limit).sum() < 0.7 * len(near):
-                pairs, agree, a, b = pairs[near], agree[near], a[near], b[near]
+            if np.count_nonzero(near := agree >= bar) < 0.7 * len(near):
+                kept = np.flatnonzero(near)
+                pairs, agree, a, b, bar = (each[kept] for each in (pairs, agree, a, b, bar))
         result[pairs] = 1 - agree
     return result

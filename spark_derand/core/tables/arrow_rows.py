@@ -14,6 +14,7 @@ from spark_derand.core.rule.lsh import Lsh
 from spark_derand.core.tables.lazy_table import Column, LazyTable
 from spark_derand.core.tables.local_join import side_by_side
 from spark_derand.core.tables.rows import MATCHES, Deal, Result, Routine, Rows
+from spark_derand.core.threads import in_threads
 from spark_derand.core.values import arrow_values
 from spark_derand.core.values.arrow_values import is_null, whole
 from spark_derand.core.values.kinds import Form, Kind, Path, serves
@@ -123,7 +124,8 @@ class ArrowRows(Rows):
         dealt: list[list[pa.Table]] = [[] for _ in range(groups)]
         for number, rows in deal(self.collect(values)):
             dealt[number].append(rows)
-        return [routine(number, pa.concat_tables(rows)) for number, rows in enumerate(dealt) if rows]
+        filled = [number for number, rows in enumerate(dealt) if rows]
+        return in_threads(lambda number: routine(number, pa.concat_tables(dealt[number])), filled)
 
     def with_columns(self, added: Mapping[str, Column]) -> "ArrowRows":
         """The same rows, which report their invalid ones in the same place."""
