@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spark_derand.core.ops.base import Value
+from spark_derand.core.ops.base import Complaint, Listing, Value
 from spark_derand.core.ops.spark_ops import SparkOps
 from spark_derand.core.ops.spark_planner import Plan
 from spark_derand.core.ops.sql import ERROR_CLOSE, ERROR_OPEN, Sql, call, literal
 from spark_derand.spark.engine import lookups
+from spark_derand.spark.engine.small_integers import SmallInteger
 
 _REASONS_IN_BLOCK = 8
 _FEW_EDGES = 8  # Comparing with each of these takes as long as looking up which one matters.
@@ -47,6 +48,12 @@ class FrameOps(SparkOps):
         starts = range(0, len(self._reasons), _REASONS_IN_BLOCK)
         blocks = [call("least", none, *self._reasons[at : at + _REASONS_IN_BLOCK]) for at in starts]
         return self._explained(call("least", none, none, *(self.blocks(blocks) if len(blocks) > 1 else blocks)))
+
+    def band(self, x: Sql, edges: Sequence[float], missing: int, limit: float, complaint: Complaint) -> Sql:
+        return SmallInteger.of(super().band(x, edges, missing, limit, complaint))
+
+    def lookup(self, value: Sql, listing: Listing) -> Sql:
+        return SmallInteger.of(super().lookup(value, listing))
 
     def _passed(self, x: Sql, edges: Sequence[float]) -> list[Sql]:
         terms = []
