@@ -8,12 +8,13 @@ import sys
 
 import pyarrow.parquet as pq
 from pyspark.ml.feature import BucketedRandomProjectionLSH, VectorAssembler
+from pyspark.sql import functions as F
 
 import spark_derand as sd
 from benchmarks import real_tables, tables
 from benchmarks.engines import drained
 from benchmarks.harness import peak_memory, race
-from spark_derand import cli
+from spark_derand import cli, jobs
 
 FEATURES = tables.names(16)
 
@@ -46,12 +47,15 @@ def at_size(spark, folder, rows, repeats):
             "audit": command(f"audit --input {out} {common}"),
         }
         race(f"{rows:,} rows", contenders, repeats)
-        before, after = (spark.read.format("delta").load(out).select("id", "decision") for _ in range(2))
+        # Two tables, or Spark would shuffle one and use it twice. Tonight's scores flip about 2 in 100.
+        rescored = table.withColumn("score", F.expr("least(score + rand(0) * 0.04, 1)"))
+        jobs.label(input=rescored, output=f"{out}_later", policy=policy)
+        before, after = (spark.read.format("delta").load(at).select("id", "decision") for at in (out, f"{out}_later"))
         contenders = {
             "a bare join": lambda: before.join(after, "id", "full").where(before.decision != after.decision).count(),
-            "diff": command(f"diff --before {out} --after {out} {common}"),
+            "diff": command(f"diff --before {out} --after {out}_later {common}"),
         }
-        race(f"{rows:,} rows", contenders, 1)
+        race(f"{rows:,} rows", contenders, 2)
 
 
 def whole_jobs(spark, folder, quick):
