@@ -129,7 +129,7 @@ def _nearest(features: tuple[Feature, ...], columns: Sequence[Value], size: int)
         # Vectors and sets are slow to compare, so only the rows that most often share a bucket are.
         draws = (Lsh(features, "yardstick", draw) for draw in range(_SHORTLIST_DRAWS))
         buckets = (draw.buckets(columns, size, ArrayOps({})) for draw in draws)
-        others = least(sum((each[others] != each[rows, None] for each in buckets), np.uint8(0)), _SHORTLIST)
+        others = least(sum((each[others] != each[rows, None] for each in buckets), np.zeros(1, np.uint8)), _SHORTLIST)
     else:
         # Those nearest in a few features give a bound, past which most of the others need no more work.
         likely = least(gaps(few, others), 100) if (few := len(features) // 48) else others[:, :500]

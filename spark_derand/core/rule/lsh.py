@@ -82,6 +82,6 @@ def distances(
             agree *= feature.agreement(column.take(a), column.take(b))
             if np.count_nonzero(near := agree >= bar) < 0.7 * len(near):
                 kept = np.flatnonzero(near)
-                pairs, agree, a, b, bar = (each[kept] for each in (pairs, agree, a, b, bar))
+                pairs, agree, a, b, bar = pairs[kept], agree[kept], a[kept], b[kept], bar[kept]
         result[pairs] = 1 - agree
     return result
