@@ -75,11 +75,12 @@ def test_audit(spark, tmp_path, policy, loans, monkeypatch, passes, joined_on):
     table, settings = loans.assign(override_reason=np.where(loans.id < 9, "appeal", None)), {"show_values": True}
     if joined_on == "executors":
         table = loans
-        monkeypatch.setattr(survey, "SURVEYED_ROWS", 2000)
+        monkeypatch.setattr(survey, "SURVEYED_ROWS", 1900)
         monkeypatch.setattr(search, "_LEAST_ROWS_DEALT", 180_000)  # Under the table's rows, at this width.
     found = sd.audit(policy.label(to_spark(spark, table, tmp_path).repartition(3)), policy, id="id", **settings)
     # The ids, the survey and the totals, and then the overrides. The executors' join collects no rows.
     assert len(passes) == (3 if joined_on == "executors" else 4) and found.sampled_pairs
+    assert (found.surveyed_rows < 3000) == (joined_on == "executors")  # Only a whole table is joined on the driver.
     assert figures(found) == figures(sd.audit(policy.label(table), policy, id="id", **settings))
 
 
