@@ -1,5 +1,6 @@
 """Exact sums over all rows, and each subgroup's mean of them."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,8 +32,11 @@ def stratum_keys(rows: Rows, groups: Sequence[str], outcome: str | None, classes
 
 
 def collect_strata(grouped: Rows, groups: Sequence[str], per_stratum: int = 1) -> pa.Table:
+    """A stratum may have up to `per_stratum` rows in `grouped`."""
     table = grouped.collect(limit=MAX_STRATA * per_stratum + 1)
-    check_strata(-(-len(table) // per_stratum), groups)
+    if len(table) > MAX_STRATA:
+        keys = [name for name in table.column_names if re.fullmatch(r"group\d+|outcome", name)]
+        check_strata(len(table.group_by(keys).aggregate([])), groups)
     return table
 
 
