@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 import spark_derand as sd
+from spark_derand.core.fit import pairs
 from spark_derand.core.fit.balancing import balance
+from spark_derand.core.fit.neighbours import _across_all_gaps
 from spark_derand.core.fit.partitions import Partition
 from spark_derand.core.fit.signs import cancelling_signs
 from spark_derand.core.fit.slots import Links
@@ -92,3 +94,27 @@ def test_merging_never_parts_a_fine_bucket(loans):
     fine = sd.Policy(type(definition)(scheme="lsh", score="score", features=definition.features, seed=definition.seed))
     merged = sd.Policy(definition).label(table, details=True).bucket.groupby(fine.label(table, details=True).bucket)
     assert merged.size().max() > 3 and merged.nunique().max() == 1
+
+
+def test_the_sample_across_gaps_counts_every_pair_once_on_average():
+    counts = np.zeros((11, 11))
+    for seed in range(2000):
+        left, right, weight = _across_all_gaps([np.arange(11)], Stream(str(seed)))
+        np.add.at(counts, (left, right), weight / 2000)
+    assert counts == pytest.approx(np.triu(np.ones((11, 11)), 1), abs=0.2)
+
+
+def test_a_crowd_is_split_less_than_its_share_of_the_people_would_earn(monkeypatch):
+    """A twentieth of the rows are nearly alike. They hold few of the nearest neighbours, and most close pairs."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(2000, 4))
+    points[:100] *= 0.04
+    table = pd.DataFrame(points, columns=list("wxyz")).assign(score=0.5)
+
+    def crowd_split():
+        policies = (sd.fit(table, "score", list("wxyz"), seed=seed, max_bucket=0.1, width=0.1) for seed in range(3))
+        return np.mean([4 * policy.label(table[:100]).decision.var(ddof=0) for policy in policies])
+
+    counted = crowd_split()
+    monkeypatch.setattr(pairs, "_CROWD_SHARE", 0.0)
+    assert counted < 0.6 * crowd_split()

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from spark_derand.core.fit.balancing import balance
 from spark_derand.core.fit.measuring import measure_balanced, measure_plain
-from spark_derand.core.fit.neighbours import NO_PAIRS, close_pairs
+from spark_derand.core.fit.neighbours import close_pairs
+from spark_derand.core.fit.pairs import NO_PAIRS
 from spark_derand.core.fit.sampling import Roles, Sample, take_sample
 from spark_derand.core.fit.search import Search
 from spark_derand.core.fit.slots import MOST_SLOTS

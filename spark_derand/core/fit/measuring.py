@@ -94,7 +94,7 @@ def _step(search: Search, rehearsal: Rehearsal) -> Step:
         passed=bool(rehearsal.passed),
         error=figure(rehearsal.errors.max()),
         segment_error=figure(rehearsal.segment_error),
-        pairs_split=figure(np.mean(slot[pairs.left] != slot[pairs.right])) if has_pairs else None,
+        pairs_split=figure(pairs.parted(slot)) if has_pairs else None,
         needless_splits=figure(rehearsal.needless * pairs.coin_splits) if has_pairs else None,
     )
 

@@ -1,15 +1,16 @@
-"""The close pairs on which `fit` counts splits: the closer half of each row's few nearest neighbours."""
+"""Finding close pairs: the closer half of each row's few nearest neighbours, and a sample of all that are as close."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
+from spark_derand.core.fit.pairs import ClosePairs, Pairs
 from spark_derand.core.fit.sampling import Sample
 from spark_derand.core.ops.array import ArrayOps
 from spark_derand.core.rule.features import Feature
 from spark_derand.core.rule.lsh import Lsh, distances
+from spark_derand.core.rule.seeds import Stream
 
 AtWidth = Callable[[float], tuple[Feature, ...]]
 
@@ -18,32 +19,6 @@ _NESTED_WIDTHS = (0.5, 1.5, 4.0, 12.0)
 _YARDSTICK_WIDTH = 32.0  # So wide that d is nearly the L1 distance on standardised columns.
 _NEIGHBOURS, _FOLLOWED, _ROUNDS = 4, 8, 4
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 1_000, 16_000, 250_000
-
-
-class ClosePairs(NamedTuple):
-    left: np.ndarray  # Rows of the sample.
-    right: np.ndarray
-    share: np.ndarray  # Of the needless splits that independent coins would make.
-    coin_splits: float  # The share of these pairs that they would split needlessly.
-    scores: np.ndarray  # Quantiles of the pairs' scores.
-
-    @classmethod
-    def of(cls, left: np.ndarray, right: np.ndarray, weight: np.ndarray, chances: np.ndarray) -> "ClosePairs":
-        if not len(left):
-            return cls(left, right, np.zeros(0), 0.0, np.zeros(0))
-        scores = np.stack([chances[:, left], chances[:, right]])
-        splits = (2 * scores.min(axis=0) * (1 - scores.max(axis=0))).mean(axis=0)
-        # The next model may leave other people to chance, so every pair counts for something.
-        share, middles = weight * (splits + 0.002), np.quantile(scores.mean(axis=0), (np.arange(32) + 0.5) / 32)
-        return cls(
-            left, right, share / share.sum(), float(np.average(splits, weights=weight)), middles.clip(0.02, 0.98)
-        )
-
-    def parted(self, cells: np.ndarray) -> float:
-        return float(self.share[cells[self.left] != cells[self.right]].sum())
-
-
-NO_PAIRS = ClosePairs.of(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))
 
 
 def close_pairs(at_width: AtWidth, sample: Sample, seed: str) -> ClosePairs:
@@ -76,7 +51,28 @@ def close_pairs(at_width: AtWidth, sample: Sample, seed: str) -> ClosePairs:
     rank = _ranks(left, right).min(axis=1)
     kept = np.flatnonzero(rank < _NEIGHBOURS)
     kept = kept[: (len(kept) + 1) // 2]
-    return ClosePairs.of(some[left[kept]], some[right[kept]], 1 / (1 + rank[kept]) ** 2, sample.chances)
+    neighbours = Pairs(some[left[kept]], some[right[kept]], 1 / (1 + rank[kept]) ** 2)
+
+    to_nearest = np.ones(size)
+    np.minimum.at(to_nearest, np.append(left, right), np.append(d, d))
+    radius = min(np.median(to_nearest), d[kept].max(initial=0))
+    a, b, weight = _across_all_gaps(orders, Stream(seed))
+    is_close = distances(yardstick, columns, a, b, radius + 1e-9).round(12) <= radius
+    a, b, copies = a[is_close], b[is_close], sample.distinct_weights
+    all_close = Pairs(some[a], some[b], weight[is_close] * copies[a] * copies[b])
+    is_crowded = np.bincount(np.append(left[d <= radius], right[d <= radius]), minlength=size) >= _FOLLOWED
+    return ClosePairs.of(neighbours, all_close, is_crowded[a] & is_crowded[b], sample.chances)
+
+
+def _across_all_gaps(orders: Sequence[np.ndarray], stream: Stream) -> Pairs:
+    """A fair sample of all pairs, rich in close ones: a row meets one of the next 1, one of the 2 after, of 4, ..."""
+    size = len(orders[0])
+    span = 1 << np.arange(size.bit_length())[:, None]
+    dice = stream.fractions("gaps", len(span) * size).reshape(-1, size)
+    later = np.arange(size) + span + (dice * span).astype(np.int64)
+    octave, first = np.nonzero(later < size)
+    left, right = (np.concatenate([order[at] for order in orders]) for at in (first, later[octave, first]))
+    return Pairs(left, right, np.tile(2.0**octave, len(orders)))
 
 
 def _unseen(pairs: np.ndarray, seen: np.ndarray) -> np.ndarray:

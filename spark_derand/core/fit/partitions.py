@@ -8,6 +8,7 @@ import numpy as np
 
 _MOST_JOINT_CODES = 64
 _MOST_MARKS = 1 << 18
+_LEAST_SPREAD = 0.05  # Where little is left to chance, coins are so exact that matching them is not worth the splits.
 
 
 class Codes(NamedTuple):
@@ -51,7 +52,7 @@ class Partition:
     def noise(self, score: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
         """Each sum's variance under coins, or under those of the average row: a rate near 0 needs no finer care."""
         spread = score * (1 - score)
-        usual = np.average(spread, weights=self.rows) * weight
+        usual = max(np.average(spread, weights=self.rows), _LEAST_SPREAD) * weight
         return np.maximum(np.maximum(self.total(spread * weight), self.total(usual)), 1)
 
 

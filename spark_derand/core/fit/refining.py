@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_derand.core.fit.cuts import Cuts
-from spark_derand.core.fit.neighbours import ClosePairs
+from spark_derand.core.fit.pairs import ClosePairs
 from spark_derand.core.fit.sampling import Sample
 from spark_derand.core.fit.slots import Refined
 

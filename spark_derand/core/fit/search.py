@@ -9,7 +9,7 @@ import numpy as np
 
 from spark_derand.core.fit.balancing import NEGLIGIBLE, SPLIT_COST, balance
 from spark_derand.core.fit.cuts import Cuts, GridCuts, HashCuts, ValueCuts
-from spark_derand.core.fit.neighbours import ClosePairs
+from spark_derand.core.fit.pairs import ClosePairs
 from spark_derand.core.fit.refining import Refinement, refinements
 from spark_derand.core.fit.sampling import Sample
 from spark_derand.core.fit.slots import Layout, Links, lay_out

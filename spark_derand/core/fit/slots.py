@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from spark_derand.core.fit.neighbours import ClosePairs
+from spark_derand.core.fit.pairs import ClosePairs
 from spark_derand.core.fit.signs import Ties
 from spark_derand.core.fit.tallies import gains
 from spark_derand.core.rule.features import Feature, Merged
@@ -32,21 +32,22 @@ class Links:
     left: np.ndarray
     right: np.ndarray
     share: np.ndarray
-    scores: np.ndarray  # Quantiles of the pairs' scores.
-    unlinked: float = (
-        0.0  # The share that hashed features will part among other rows, in slots that nobody can foresee.
-    )
+    crowd_score: np.ndarray  # This and the next are as in `ClosePairs`.
+    scores: np.ndarray
+    unlinked: float = 0.0  # The share that hashed features will part among other rows, in slots that nobody foresees.
 
     @classmethod
     def none(cls, slots: int) -> "Links":
-        return cls(slots, np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.full(1, 0.5))
+        return cls(slots, np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0), np.full(1, 0.5))
 
     def ties(self, low: np.ndarray, span: float, worth: float) -> Ties:
         """What the next digits would add to the share of needless splits, times `worth`."""
-        at_stake = gains(self.scores[:, None], low, span).mean(axis=0) / np.mean(2 * self.scores * (1 - self.scores))
-        is_tied = (low[self.left] == low[self.right]) & (at_stake[self.left] > 0) & (self.left != self.right)
-        left, right = self.left[is_tied], self.right[is_tied]
-        return Ties(self.slots, left, right, self.share[is_tied] * at_stake[left] * (worth / 2))
+        by_slot = gains(self.scores[:, None], low, span).mean(axis=0) / np.mean(2 * self.scores * (1 - self.scores))
+        tied = np.flatnonzero(low[self.left] == low[self.right])
+        left, own = self.left[tied], self.crowd_score[tied]
+        at_stake = np.where(np.isnan(own), by_slot[left], gains(own, low[left], span) / (2 * own * (1 - own)))
+        tied, at_stake = tied[at_stake > 0], at_stake[at_stake > 0]
+        return Ties(self.slots, self.left[tied], self.right[tied], self.share[tied] * at_stake * (worth / 2))
 
 
 class Layout(NamedTuple):
@@ -90,7 +91,8 @@ def crowding(slot: np.ndarray, rows: np.ndarray) -> float:
 def _links(slots: int, slot: np.ndarray, counted: Sequence[Refined], rows: np.ndarray, pairs: ClosePairs) -> Links:
     if not len(pairs.share):
         return Links.none(slots)
-    found = [(slot[pairs.left], slot[pairs.right], (1 - _UNSEEN) * pairs.share)]
+    unseen_share = _UNSEEN * pairs.share * np.isnan(pairs.crowd_score)  # Any sample shows where a crowd is.
+    found = [(slot[pairs.left], slot[pairs.right], pairs.share - unseen_share)]
     # A small sample leaves most slots empty. A pair that crosses an edge in one slot might have done so in any.
     shape = [feature.size() for feature, _ in counted]
     grid = np.arange(math.prod(shape)).reshape(shape, order="F")
@@ -99,13 +101,13 @@ def _links(slots: int, slot: np.ndarray, counted: Sequence[Refined], rows: np.nd
         if_independent = np.multiply.outer(if_independent, np.bincount(cells, rows, size)) / rows.sum()
     mass = np.bincount(slot, rows, slots)[grid] / rows.sum() + if_independent + 1e-12
     for axis, (size, (_, cells)) in enumerate(zip(shape, counted, strict=True)):
-        crossings = np.bincount(cells[pairs.left] * size + cells[pairs.right], pairs.share, size * size)
+        crossings = np.bincount(cells[pairs.left] * size + cells[pairs.right], unseen_share, size * size)
         a, b = np.divmod(np.flatnonzero(crossings), size)
         by_cell, mass_by_cell = (np.moveaxis(each, axis, 0).reshape(size, -1) for each in (grid, mass))
         where = np.sqrt(mass_by_cell[a] * mass_by_cell[b])
-        unseen, in_all = _UNSEEN * crossings[a * size + b, None], where.sum(axis=1, keepdims=True)
+        unseen, in_all = crossings[a * size + b, None], where.sum(axis=1, keepdims=True)
         share = unseen * where / in_all
         found.append((by_cell[a].ravel(), by_cell[b].ravel(), share.ravel()))
     left, right, share = map(np.concatenate, zip(*found, strict=True))
-    apart = left != right
-    return Links(slots, left[apart], right[apart], share[apart], pairs.scores)
+    apart, crowd_score = left != right, np.append(pairs.crowd_score, np.full(len(left) - len(pairs.left), np.nan))
+    return Links(slots, left[apart], right[apart], share[apart], crowd_score[apart], pairs.scores)
