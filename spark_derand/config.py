@@ -137,7 +137,7 @@ class Audit(Reading, frozen=True, kw_only=True):
     features: Annotated[str | list[str | AnyFeature] | None, _help("another metric's columns")] = None
     width: Annotated[float | None, _help("another metric's width, in standard deviations")] = None
     radius: Annotated[float | None, _help("pairs within this distance are similar (default: from the data)")] = None
-    max_pairs: Annotated[int, _help("the most pairs to compare")] = 1_000_000
+    max_pairs: Annotated[int | None, _help("the most pairs to compare (default: 1M; 12M for a close call)")] = None
     seed: Annotated[int, _help("the sampling seed")] = 0
     tolerance: Annotated[float | None, _help("the rate error allowed (default: the policy's, or 0.01)")] = None
     limit: Annotated[float | None, _help("the disagreement allowed among similar pairs")] = None

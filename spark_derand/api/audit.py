@@ -11,7 +11,7 @@ from spark_derand.core.audit.figures import Figure, figures_of, metrics_of
 from spark_derand.core.audit.findings import Findings
 from spark_derand.core.audit.gates import CHECKS, verdict_of
 from spark_derand.core.audit.gates.base import Gate
-from spark_derand.core.audit.plan import Plan
+from spark_derand.core.audit.plan import USUAL_PAIRS, Plan
 from spark_derand.core.audit.run import run
 from spark_derand.core.audit.yardstick import specs_of
 from spark_derand.core.fit.fitting import typed_features
@@ -74,7 +74,7 @@ def audit(
     *,
     id: Names,
     radius: float | None = None,
-    max_pairs: int = 1_000_000,
+    max_pairs: int | None = None,
     seed: int = 0,
     score: Any = None,
     decision: str = DECISION,
@@ -130,7 +130,8 @@ def audit(
         decision=decision,
         groups=tuple(dict.fromkeys(map(everyone.resolve, listed(groups)))),
         outcome=outcome,
-        max_pairs=max_pairs,
+        max_pairs=USUAL_PAIRS if max_pairs is None else max_pairs,
+        may_look_closer=max_pairs is None,
         seed=f"audit/{seed}",
         tolerance=_USUAL_TOLERANCE if tolerance is None else tolerance,
         limit=limit,

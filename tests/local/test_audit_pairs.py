@@ -129,3 +129,36 @@ def test_a_pocket_is_told_from_the_edges_of_buckets(wide):
     for name, middle, most in (("age", 40, 12), ("income", 41_500, 16_000), ("debt_ratio", 0.23, 0.16)):
         low, high = (float(end.replace(",", "")) for end in ranges[name].split(" to "))
         assert low < middle < high < low + most
+
+
+def nearly_coins(rows, seed):
+    """One threshold for a few people and coins for the rest, so that `needless` is close to the gate's line."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"id": np.arange(rows), "x": random.random(rows), "y": random.random(rows), "score": 0.5})
+    return table.assign(decision=(table.x < 0.1) | (random.random(rows) < 0.5))
+
+
+def test_a_close_call_gets_more_pairs_unless_the_user_bounds_them():
+    small, large = nearly_coins(2500, 0), nearly_coins(6000, 1)
+    settings = {"id": "id", "features": ["x", "y"]}
+    assert sd.audit(small, **settings).every_pair and not sd.audit(small, max_pairs=10**6, **settings).every_pair
+    assert not sd.audit(small.assign(decision=1), **settings).every_pair
+
+    first, closer, exact = (sd.audit(large, max_pairs=most, **settings) for most in (10**6, None, 18 * 10**6))
+    assert exact.every_pair and closer.compared_pairs > 8 * first.compared_pairs
+    assert closer.needless.high - closer.needless.low < 0.5 * (first.needless.high - first.needless.low)
+    assert closer.needless.low < exact.needless.value < closer.needless.high
+    assert closer.close_pairs.value == pytest.approx(exact.close_pairs.value, rel=0.03)
+
+
+def test_who_is_similar_hardly_depends_on_the_ids():
+    """Rows differ widely in how near their neighbours are, so a few of them would give any median."""
+    random = np.random.default_rng(0)
+    points = random.normal(size=(3000, 3)) * np.exp(random.uniform(-7, 0, (3000, 1)))
+    table = pd.DataFrame(points, columns=list("xyz")).assign(score=0.5, decision=1)
+    audits = (
+        sd.audit(table.assign(id=random.permutation(3000)), id="id", features=list("xyz"), width=1, max_pairs=16)
+        for _ in range(5)
+    )
+    radii = [found.radius for found in audits]
+    assert max(radii) < 1.35 * min(radii)

@@ -82,3 +82,13 @@ def test_overrides_and_unnamed_policies_are_not_blamed_on_the_data(loans, policy
         table.attrs = {}
     found = sd.diff(*tables, id="id")
     assert found.causes["unknown"] == found.flipped > 0
+
+
+def test_groups_are_counted_against_the_stated_limit():
+    def changed(groups):
+        before = pd.DataFrame({"id": np.arange(2 * groups), "score": 0.5, "decision": np.arange(2 * groups) % 2})
+        return sd.diff(before, before.assign(branch="b" + (before.id // 2).astype(str)), id="id", groups="branch")
+
+    assert len(changed(10_000).groups) == 10_001
+    with pytest.raises(sd.SettingsError, match="over 10,000 combinations"):
+        changed(10_001)

@@ -8,7 +8,7 @@ from spark_derand.core.rates.scoring import Scoring
 from spark_derand.core.rule.features import Feature
 
 LEAST_ROUNDS = 16  # Independent searches for pairs. Their spread gives the intervals.
-MOST_PAIRS = 500_000_000
+USUAL_PAIRS, MOST_PAIRS = 1_000_000, 500_000_000
 MOST_RADIUS = 0.9
 
 
@@ -25,6 +25,7 @@ class Plan:
     groups: tuple[str, ...]
     outcome: str | None
     max_pairs: int
+    may_look_closer: bool  # With more pairs, since the user set no bound.
     seed: str
     tolerance: float
     limit: float | None

@@ -5,13 +5,14 @@ import numpy as np
 from spark_derand.core.audit.alternatives import alternatives
 from spark_derand.core.audit.census import take_census
 from spark_derand.core.audit.findings import PairFindings, RateFindings
+from spark_derand.core.audit.gates.pairs import is_close_call
 from spark_derand.core.audit.impact import group_impact, impact_flags, price_of_randomising
 from spark_derand.core.audit.overrides import audited, count_overrides
 from spark_derand.core.audit.pairs.comparison import Comparison
 from spark_derand.core.audit.pairs.estimates import UNKNOWN, Tally
 from spark_derand.core.audit.pairs.examples import worst_pairs
 from spark_derand.core.audit.pairs.pockets import find_pockets
-from spark_derand.core.audit.pairs.search import find_pairs
+from spark_derand.core.audit.pairs.search import find_more_pairs, find_pairs
 from spark_derand.core.audit.plan import Plan
 from spark_derand.core.audit.segment_rates import SEGMENT_TOLERANCE, range_flag, range_rates, segment_rates
 from spark_derand.core.audit.survey import Survey, promised_features, take_survey
@@ -74,7 +75,10 @@ def _pair_findings(everyone: Rows, plan: Plan, survey: Survey) -> PairFindings:
     suspects = min(_SUSPECTS_A_PAIR, _MOST_SUSPECT_VALUES / max(len(plan.features), 10) / plan.max_pairs)
     comparison = Comparison(yardstick, promise, plan.scoring.classes, plan.alpha, plan.beta, plan.seed, suspects)
     found, rounds = find_pairs(everyone, plan, survey, comparison)
-    tally = Tally(found, rounds, comparison.edges)
+    tally, suspect_pairs = Tally(found, rounds, comparison.edges), [part.suspects for part in found]
+    if plan.may_look_closer and survey.share == 1 and rounds > 1 and is_close_call(tally):
+        found, rounds = find_more_pairs(found, plan, survey, comparison)
+        tally = Tally(found, rounds, comparison.edges)
     similar, alpha = tally.similar, tally.alpha()
     return PairFindings(
         radius=yardstick.radius,
@@ -106,5 +110,5 @@ def _pair_findings(everyone: Rows, plan: Plan, survey: Survey) -> PairFindings:
         bands=tally.band_table(max(plan.alpha, np.nan_to_num(alpha.value))),
         worst_pairs=worst_pairs([part.worst for part in found], yardstick.features, plan),
         lookalikes=worst_pairs([part.lookalikes for part in found], yardstick.features, plan),
-        pockets=find_pockets([part.suspects for part in found], survey, yardstick.features),
+        pockets=find_pockets(suspect_pairs, survey, yardstick.features),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from spark_derand.core.audit.nearest import nearest
 from spark_derand.core.audit.plan import MOST_RADIUS, Plan
 from spark_derand.core.audit.survey import Survey, feature_values
 from spark_derand.core.ops.array import ArrayOps, xxhash64
@@ -15,14 +16,12 @@ from spark_derand.core.ops.base import Value
 from spark_derand.core.policy.definition import Definition
 from spark_derand.core.rule.features import Exact, Feature, Vector
 from spark_derand.core.rule.features.base import EQUAL
-from spark_derand.core.rule.lsh import Lsh, distances
+from spark_derand.core.rule.lsh import distances
 from spark_derand.core.threads import in_threads
 from spark_derand.core.values.ragged import row_digests
 
 # An ordinary row has a neighbour within the radius among this many rows. So "similar" means the same in large batches.
 REFERENCE_ROWS = 20_000
-_ASKED_ROWS = 96
-_SHORTLIST, _SHORTLIST_DRAWS = 200, 24
 _LEAST_DISTINCT = 200  # With fewer, light buckets hold only a few distinct rows each.
 _USUAL_RADIUS = 0.25
 _WIDTHS = [2 ** (step / 2) for step in range(-16, 29)]  # In standard deviations.
@@ -71,7 +70,7 @@ def fit_yardstick(survey: Survey, plan: Plan) -> Yardstick:
 
     # So wide that the distance is nearly a sum over standardised columns.
     wide = at_width(plan.width or max(8.0, len(columns)))
-    rows, neighbours = _nearest(wide, columns, size)
+    rows, neighbours = nearest(wide, columns, size)
     if not _median(distances(wide, columns, rows, neighbours).round(12)):
         rows, neighbours = _nearest_unlike(wide, at_width(_WIDTHS[-1]), columns) or (rows, neighbours)
 
@@ -110,42 +109,15 @@ def _with_own_setting(feature: Feature, spread: float, policy: Definition) -> Fe
     return replace(feature, **given)
 
 
-def _nearest(features: tuple[Feature, ...], columns: Sequence[Value], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Some rows, and the nearest other row to each."""
-    rows = np.arange(min(size, _ASKED_ROWS) if size > 1 else 0)
-    if not len(rows):
-        return rows, rows
-    others = np.array([np.delete(np.arange(size), row) for row in rows])
-
-    def gaps(used: int, among: np.ndarray, limit: np.ndarray | float = 1.0) -> np.ndarray:
-        own = np.repeat(rows, among.shape[1])
-        return distances(features[:used], columns[:used], own, among.ravel(), limit).reshape(among.shape)
-
-    def least(figures: np.ndarray, most: int) -> np.ndarray:
-        return np.take_along_axis(others, np.argsort(figures, kind="stable")[:, :most], 1)
-
-    bound: np.ndarray | float = 1.0
-    if any(feature.form == "array" for feature in features):
-        # Vectors and sets are slow to compare, so only the rows that most often share a bucket are.
-        draws = (Lsh(features, "yardstick", draw) for draw in range(_SHORTLIST_DRAWS))
-        buckets = (draw.buckets(columns, size, ArrayOps({})) for draw in draws)
-        others = least(sum((each[others] != each[rows, None] for each in buckets), np.zeros(1, np.uint8)), _SHORTLIST)
-    else:
-        # Those nearest in a few features give a bound, past which most of the others need no more work.
-        likely = least(gaps(few, others), 100) if (few := len(features) // 48) else others[:, :500]
-        bound = np.repeat(gaps(len(features), likely).min(axis=1) + 1e-9, size - 1)
-    return rows, others[rows, gaps(len(features), others, bound).argmin(axis=1)]
-
-
 def _nearest_unlike(
     features: tuple[Feature, ...], widest: tuple[Feature, ...], columns: Sequence[Value]
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """`_nearest` among distinct rows, for a table of copies. None if those are too few or far to be called similar."""
+    """`nearest` among distinct rows, for a table of copies. None if those are too few or far to be called similar."""
     distinct = np.sort(np.unique(xxhash64(*map(_digests, features, columns)), return_index=True)[1])
     # Among a few categories, a whole category is no small difference.
     if len(distinct) < _LEAST_DISTINCT or all(feature.form == "digest" for feature in features):
         return None
-    rows, neighbours = (distinct[at] for at in _nearest(features, [c.take(distinct) for c in columns], len(distinct)))
+    rows, neighbours = (distinct[at] for at in nearest(features, [c.take(distinct) for c in columns], len(distinct)))
     return (rows, neighbours) if _median(distances(widest, columns, rows, neighbours)) <= 0.5 else None
 
 

@@ -2,6 +2,7 @@
 
 from spark_derand.core.audit.findings import Findings
 from spark_derand.core.audit.gates.base import Check, Gate
+from spark_derand.core.audit.pairs.estimates import Tally
 
 CLEARLY_BELOW = 0.9  # Of coins' needless splits.
 _NEARLY_ALL = 0.99  # A policy that parts this share of the pairs can only be lucky.
@@ -38,6 +39,12 @@ def judge(found: Findings) -> Gate:
     return Gate(
         "inconclusive", f"{figures}. That is not clearly below coins', nor are there enough pairs to be sure. {remedy}."
     )
+
+
+def is_close_call(tally: Tally) -> bool:
+    """Whether a figure is within twice its margin of the gate's line. More pairs then decide, for it or against it."""
+    figures = tally.similar.needless(), tally.apart.needless(), tally.needless_by_person, tally.apart.parted()
+    return any(abs(it.value - CLEARLY_BELOW) < it.high - it.low for it in figures)
 
 
 def _cannot_be_coins(found: Findings) -> bool:

@@ -29,6 +29,7 @@ from spark_derand.core.tables.rows import Rows
 
 PAIRS_ON_DRIVER = 1_000_000  # So few take less time than starting Python on the executors.
 _PAIRS_A_PART = 400_000
+_CLOSER_LOOK = 12  # Times the pairs.
 _MOST_ROUNDS = 256
 _PAIRS_A_ROW, _LEAST_ROWS_DEALT = 5, 200_000
 _MOST_ROWS_A_BUCKET = 5  # Times the survey's rows. It bounds a worker's memory.
@@ -93,16 +94,35 @@ class Search:
 
 def find_pairs(everyone: Rows, plan: Plan, survey: Survey, comparison: Comparison) -> tuple[list[Found], int]:
     """What each part found, and the number of rounds: 1 where every pair was compared."""
-    size = len(survey.table)
-    if survey.share == 1 and size * (size - 1) / 2 <= plan.max_pairs:
-        people = People(size)
-        return [comparison.of(survey.table, pairs, 0, 0, people) for pairs in every_pair(size, _PAIRS_A_PART)], 1
+    if _has_few_pairs(survey, plan.max_pairs):
+        return _all_compared(survey, comparison), 1
     search = _rehearsed(_sized(survey, comparison, plan), survey)
     work = search.deal, search.compare, search.rounds * search.parts_a_round
     if survey.share == 1 and plan.max_pairs <= PAIRS_ON_DRIVER:
         return ArrowRows(survey.table).map_groups({}, *work), search.rounds
     rows = sampled(everyone, plan, "pairs", search.row_share * search.rounds)
     return rows.map_groups(pair_values(rows, plan), *work), search.rounds
+
+
+def find_more_pairs(found: list[Found], plan: Plan, survey: Survey, comparison: Comparison) -> tuple[list[Found], int]:
+    """`find_pairs` with many times the rounds, for a table that is all in the survey. Memory stays as it was."""
+    if _has_few_pairs(survey, _CLOSER_LOOK * plan.max_pairs):
+        return _all_compared(survey, comparison), 1
+    search, rows, found = _rehearsed(_sized(survey, comparison, plan), survey), ArrowRows(survey.table), list(found)
+    for at in range(1, _CLOSER_LOOK):
+        fresh = replace(search, seed=f"{search.seed}/{at}")
+        parts = rows.map_groups({}, fresh.deal, fresh.compare, search.rounds * search.parts_a_round)
+        found += [part._replace(round=part.round + at * search.rounds) for part in parts]
+    return found, _CLOSER_LOOK * search.rounds
+
+
+def _has_few_pairs(survey: Survey, most: int) -> bool:
+    return survey.share == 1 and math.comb(len(survey.table), 2) <= most
+
+
+def _all_compared(survey: Survey, comparison: Comparison) -> list[Found]:
+    size, people = len(survey.table), People(len(survey.table))
+    return [comparison.of(survey.table, pairs, 0, 0, people) for pairs in every_pair(size, _PAIRS_A_PART)]
 
 
 def _sized(survey: Survey, comparison: Comparison, plan: Plan) -> Search:
