@@ -38,6 +38,8 @@ def local_builder() -> SparkSession.Builder:
         .config("spark.databricks.delta.snapshotPartitions", "2")
         # The default of 4,096 rows does not fit this heap when each holds a long vector.
         .config("spark.sql.parquet.columnarReaderBatchSize", "1024")
+        # Spark grows its buffers for each batch that it sends to Python. Small ones stay in the CPU's cache.
+        .config("spark.sql.execution.arrow.maxBytesPerBatch", "2m")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
     )
