@@ -1,6 +1,8 @@
 """`sd.diff`."""
 
 from collections.abc import Sequence
+from functools import partial
+from operator import call
 from typing import Any
 
 from spark_derand.api.policy import Policy
@@ -11,6 +13,7 @@ from spark_derand.core.plain import plain
 from spark_derand.core.rates.scoring import Scoring
 from spark_derand.core.tables.keys import require_unique_ids
 from spark_derand.core.tables.labelling import DECISION
+from spark_derand.core.threads import in_threads
 from spark_derand.report import in_notebook, text
 
 
@@ -53,9 +56,9 @@ def diff(
     tables, decision = [rows_of(table, ids) for table in (before, after)], column_name(decision, "decision")
     scoring = Scoring.of(definition, score) if definition else Scoring.found_in(tables[0], score)
     old, new = (Side(rows.where_present(decision), scoring, decision) for rows in tables)
-    if definition:
-        old.require_policy(definition)
-    for rows in tables:
-        require_unique_ids(rows, ids)
+    checks = [partial(old.require_policy, definition)] if definition else []
+    checks += [partial(require_unique_ids, rows, ids) for rows in tables]
+    # On Spark, one query runs while the next is planned. In process, each has all the threads already.
+    list((map if old.rows.in_process else in_threads)(call, checks))
     groups = listed(definition.groups if definition and groups is None else groups)
     return Diff(**vars(compare(old, new, definition, ids, groups)))

@@ -18,7 +18,9 @@ _PRECISE = 1.3  # The ratio of the ends of the median's 95% interval.
 _SHORTLIST, _SHORTLIST_DRAWS = 200, 24
 
 
-def nearest(features: tuple[Feature, ...], columns: Sequence[Value], size: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest(
+    features: tuple[Feature, ...], columns: Sequence[Value], size: int, *, only_a_few: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The first rows, and the nearest other row to each.
 
     Where rows differ much in that distance, more are asked. Or the ids, which order the rows, would set the yardstick.
@@ -32,7 +34,8 @@ def nearest(features: tuple[Feature, ...], columns: Sequence[Value], size: int) 
         batches = np.array_split(asked, math.ceil(len(asked) / _ROWS_AT_ONCE))
         found = in_threads(partial(_nearest_to, features, columns, size, buckets), batches)
         neighbours = np.concatenate([neighbours, *found])
-        if _has_precise_median(distances(features, columns, np.arange(len(neighbours)), neighbours).round(12)):
+        gaps = distances(features, columns, np.arange(len(neighbours)), neighbours).round(12)
+        if only_a_few or _has_precise_median(gaps):
             break
     return np.arange(len(neighbours)), neighbours
 

@@ -70,7 +70,8 @@ def fit_yardstick(survey: Survey, plan: Plan) -> Yardstick:
 
     # So wide that the distance is nearly a sum over standardised columns.
     wide = at_width(plan.width or max(8.0, len(columns)))
-    rows, neighbours = nearest(wide, columns, size)
+    is_users = bool(plan.width) or at_width(_WIDTHS[0]) == at_width(_WIDTHS[-1])
+    rows, neighbours = nearest(wide, columns, size, only_a_few=is_users and plan.radius is not None)
     if not _median(distances(wide, columns, rows, neighbours).round(12)):
         rows, neighbours = _nearest_unlike(wide, at_width(_WIDTHS[-1]), columns) or (rows, neighbours)
 
@@ -84,7 +85,7 @@ def fit_yardstick(survey: Survey, plan: Plan) -> Yardstick:
     if (similar := np.flatnonzero(found <= radius)).size:
         at = similar[np.argsort(found[similar], kind="stable")[len(similar) // 2 :][:1]]
         example = _differences(features, [(column.take(rows[at]), column.take(neighbours[at])) for column in columns])
-    return Yardstick(features, radius, bool(plan.width) or at_width(_WIDTHS[0]) == at_width(_WIDTHS[-1]), example)
+    return Yardstick(features, radius, is_users, example)
 
 
 def _spread(feature: Feature, column: Value) -> tuple[Feature, float]:

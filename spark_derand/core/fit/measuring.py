@@ -106,25 +106,26 @@ def _alternatives(search: Search) -> tuple[Step, ...]:
     allowed = allowed_error(search.tolerance, sample.total(spread) / rows**2, rows)
     view = watched.views[-1]
 
-    def step(method: str, errors: Sequence[np.ndarray], splits: float) -> Step:
-        """`errors` has, for each trial, each row's decision minus its score, times the rows that it stands for."""
-        groups = np.sqrt(np.mean([np.square(sample.total(each)) for each in errors], axis=0)) / rows
-        segments = [np.square(each).mean(axis=0) for each in many_totals(view.segments, np.array(errors))]
-        worst = figure(groups.max()), figure(worst_segment(view, segments))
-        return Step(method, None, None, bool((groups <= allowed).all()), *worst, float(splits > 0), splits)
-
     def decided(thresholds: np.ndarray | float) -> np.ndarray:
+        """Each row's decision minus its score, times the rows that it stands for."""
         return ((sample.score >= thresholds) - sample.score) * sample.rows
 
     dice = Stream(search.seed).fractions("alternatives", _TRIALS * len(sample.score)).reshape(_TRIALS, -1)
     # A row of the sample stands for many, whose coins would partly cancel.
     by_id, by_features = np.sqrt(1 / sample.rows), np.sqrt(sample.copies / sample.rows)
-    return (
-        step(CUT, [decided(0.5)], 0.0),
-        step(ONE_THRESHOLD, [decided((at + 0.5) / _TRIALS) for at in range(_TRIALS)], 0.0),
-        step(FEATURE_HASH, [decided(each[sample.distinct]) * by_features for each in dice], coin_splits),
-        step(ID_HASH, [decided(each) * by_id for each in dice], coin_splits),
-    )
+    trials = [(CUT, decided(0.5)), *((ONE_THRESHOLD, decided((at + 0.5) / _TRIALS)) for at in range(_TRIALS))]
+    trials += [(FEATURE_HASH, decided(each[sample.distinct]) * by_features) for each in dice]
+    trials += [(ID_HASH, decided(each) * by_id) for each in dice]
+    methods, errors = map(np.array, zip(*trials, strict=True))
+    of_groups, of_segments = np.array(list(map(sample.total, errors))), many_totals(view.segments, errors)
+
+    def step(method: str, splits: float) -> Step:
+        groups, *segments = (np.square(each[methods == method]).mean(axis=0) for each in (of_groups, *of_segments))
+        groups = np.sqrt(groups) / rows
+        worst = figure(groups.max()), figure(worst_segment(view, segments))
+        return Step(method, None, None, bool((groups <= allowed).all()), *worst, float(splits > 0), splits)
+
+    return step(CUT, 0.0), step(ONE_THRESHOLD, 0.0), step(FEATURE_HASH, coin_splits), step(ID_HASH, coin_splits)
 
 
 def figure(value: float) -> float:
