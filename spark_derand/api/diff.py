@@ -1,6 +1,6 @@
 """`sd.diff`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import call
 from typing import Any
@@ -56,7 +56,7 @@ def diff(
     tables, decision = [rows_of(table, ids) for table in (before, after)], column_name(decision, "decision")
     scoring = Scoring.of(definition, score) if definition else Scoring.found_in(tables[0], score)
     old, new = (Side(rows.where_present(decision), scoring, decision) for rows in tables)
-    checks = [partial(old.require_policy, definition)] if definition else []
+    checks: list[Callable[[], object]] = [partial(old.require_policy, definition)] if definition else []
     checks += [partial(require_unique_ids, rows, ids) for rows in tables]
     # On Spark, one query runs while the next is planned. In process, each has all the threads already.
     list((map if old.rows.in_process else in_threads)(call, checks))

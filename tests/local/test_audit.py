@@ -170,7 +170,8 @@ def test_the_price_is_that_of_a_cut_with_as_many_ones(decided, policy):
 def test_it_claims_no_groups_and_warns_of_a_reversed_score(decided, policy):
     found = sd.audit(decided, policy, id="id", groups=[], outcome=1 - decided.repaid.rename("defaulted"))
     assert "No groups were named" in str(found) and "run opposite ways" in found.flags[0]
-    assert not sd.audit(decided, policy, id="id").flags
+    (only_flag,) = sd.audit(decided, policy, id="id").flags
+    assert "only large faults" in only_flag
     with pytest.raises(sd.DerandError, match=r'"income" looks continuous.*bands'):
         sd.audit(decided, policy, id="id", groups="income")
 
@@ -262,3 +263,14 @@ def test_undecided_rows_are_counted(loans, policy):
     table = policy.label(loans.assign(score=loans.score.mask(loans.id < 5)), on_invalid="null")
     found = sd.audit(table, policy, id="id")
     assert (found.rows, found.undecided, found.passed) == (3995, 5, True)
+
+
+def test_a_pass_on_few_rows_says_how_large_a_fault_it_would_miss():
+    def flagged(rows):
+        table = pd.DataFrame({"id": np.arange(rows), "x": np.arange(rows), "score": 0.5})
+        found = sd.audit(table.assign(decision=table.id % 2), id="id", features=["x"], max_pairs=16)
+        assert found.gates["segments"].status == "passed"
+        return [flag for flag in found.flags if "only large faults" in flag], found.segments.allowed.max()
+
+    (flag,), allowed = flagged(400)
+    assert f"could be {100 * allowed:.0f} points" in flag and not flagged(20_000)[0]

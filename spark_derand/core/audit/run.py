@@ -14,7 +14,13 @@ from spark_derand.core.audit.pairs.examples import worst_pairs
 from spark_derand.core.audit.pairs.pockets import find_pockets
 from spark_derand.core.audit.pairs.search import find_more_pairs, find_pairs
 from spark_derand.core.audit.plan import Plan
-from spark_derand.core.audit.segment_rates import SEGMENT_TOLERANCE, range_flag, range_rates, segment_rates
+from spark_derand.core.audit.segment_rates import (
+    SEGMENT_TOLERANCE,
+    coarseness_flag,
+    range_flag,
+    range_rates,
+    segment_rates,
+)
 from spark_derand.core.audit.survey import Survey, promised_features, take_survey
 from spark_derand.core.audit.yardstick import fit_yardstick
 from spark_derand.core.rates.allowance import Allowance
@@ -38,11 +44,13 @@ def _rate_findings(everyone: Rows, plan: Plan, survey: Survey, table_rows: int) 
     overridden = int(overrides["rows"].iloc[0]) if len(overrides) else 0
     decided, impact = int(census.means["rows"].iloc[0]) + overridden, group_impact(census.means, overrides)
     top, rates = plan.scoring.top, plan.scoring.rates(census.means)
-    ranges = range_rates(survey, plan, allowance)
+    segments, ranges = segment_rates(survey, plan, allowance), range_rates(survey, plan, allowance)
     flags = [
         census.direction_warning(plan),
         plan.policy.refit_advice if plan.policy else "",
         *impact_flags(impact, top),
+        range_flag(ranges),
+        coarseness_flag(segments, decided),
     ]
     return RateFindings(
         rows=decided,
@@ -57,14 +65,14 @@ def _rate_findings(everyone: Rows, plan: Plan, survey: Survey, table_rows: int) 
         segment_tolerance=plan.tolerance + SEGMENT_TOLERANCE,
         surveyed_rows=len(survey.table),
         groups=allowance.judge_subgroups(rates).join(rates[["lottery", "cut", "id_hash"]]),
-        segments=segment_rates(survey, plan, allowance),
+        segments=segments,
         ranges=ranges,
         impact=impact,
         overrides=overrides,
         price=price_of_randomising(survey, plan),
         alternatives=alternatives(census.means, census.strata, top),
         buckets=census.heaviest_buckets(),
-        flags=[flag for flag in (*flags, range_flag(ranges)) if flag],
+        flags=[flag for flag in flags if flag],
     )
 
 

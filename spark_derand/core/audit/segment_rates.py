@@ -22,6 +22,7 @@ from spark_derand.core.rule.features.bands import range_words
 SEGMENT_TOLERANCE = 0.04  # On top of that of the groups.
 _LEAST_SHARE = 0.05  # Of everybody, or of the group.
 _LEAST_ROWS = 30
+_PLAIN_FAULT = 0.1  # In a segment of a tenth of the rows, the gate is meant to catch this.
 _TWENTIETHS = np.arange(1, 20) / 20
 _COLUMNS = "segment column attribute group decided weighted rows sampled mean_score rate low high error allowed passed"
 
@@ -58,6 +59,18 @@ def range_flag(ranges: pd.DataFrame) -> str:
         return ""
     worst = ranges.iloc[0]
     return f"A range that is narrower than the segments strayed. It is {rate_words(worst['segment'], worst)}"
+
+
+def coarseness_flag(segments: pd.DataFrame, rows: int) -> str:
+    """A pass on a small table must not read like one on a large table."""
+    large = segments[(segments["attribute"] == EVERYBODY) & (segments["rows"] >= rows / 10)]
+    if not large["allowed"].max() > _PLAIN_FAULT:
+        return ""
+    widest = large.loc[large["allowed"].idxmax()]
+    return (
+        f"With so few rows, here or in the fit, only large faults show. The rate of {widest['segment']} "
+        f"({widest['rows']:,} rows) could be {100 * widest['allowed']:.0f} points from its mean score and still pass."
+    )
 
 
 def _judged(

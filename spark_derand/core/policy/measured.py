@@ -39,7 +39,7 @@ class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     passed: bool
     error: float
     segment_error: float
-    pairs_split: float | None  # The share of close pairs in different buckets.
+    pairs_split: float | None  # The share of close pairs in different buckets, weighted as `fit` weighs them.
     needless_splits: float | None  # Their disagreement beyond what one shared threshold gives.
 
 
