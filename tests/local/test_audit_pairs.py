@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import spark_derand as sd
+from benchmarks.audit_power import most_crowded
 from spark_derand.api.synthetic import FEATURES, synthetic_applications
 from spark_derand.core.audit.pairs import search
 from tests.helpers import plain
@@ -162,3 +163,16 @@ def test_who_is_similar_hardly_depends_on_the_ids():
     )
     radii = [found.radius for found in audits]
     assert max(radii) < 1.35 * min(radii)
+
+
+def test_a_search_does_not_let_a_crowd_into_the_count_by_person(real_table):
+    """The most crowded accounts share one threshold, and everybody else flips a coin."""
+    table, features = real_table("credit_default")
+    table = table.head(5000).assign(id=np.arange(5000), score=0.5)
+    table["decision"] = most_crowded(table, features, 0.1) | (np.random.default_rng(0).random(5000) < 0.5)
+    exact = sd.audit(table, id="id", features=features, max_pairs=13_000_000)
+    found = [sd.audit(table, id="id", features=features, max_pairs=400_000, seed=seed) for seed in range(4)]
+    assert exact.every_pair and exact.needless.value < exact.needless_by_person.value - 0.2
+    assert np.mean([each.needless_by_person.value for each in found]) == pytest.approx(
+        exact.needless_by_person.value, abs=0.03
+    )

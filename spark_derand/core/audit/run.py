@@ -84,7 +84,7 @@ def _pair_findings(everyone: Rows, plan: Plan, survey: Survey) -> PairFindings:
     comparison = Comparison(yardstick, promise, plan.scoring.classes, plan.alpha, plan.beta, plan.seed, suspects)
     found, rounds = find_pairs(everyone, plan, survey, comparison)
     tally, suspect_pairs = Tally(found, rounds, comparison.edges), [part.suspects for part in found]
-    if plan.may_look_closer and survey.share == 1 and rounds > 1 and is_close_call(tally):
+    if plan.may_look_closer and survey.share == 1 and rounds > 1 and is_close_call(tally, has_policy=bool(plan.policy)):
         found, rounds = find_more_pairs(found, plan, survey, comparison)
         tally = Tally(found, rounds, comparison.edges)
     similar, alpha = tally.similar, tally.alpha()

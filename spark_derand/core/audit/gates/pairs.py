@@ -41,10 +41,13 @@ def judge(found: Findings) -> Gate:
     )
 
 
-def is_close_call(tally: Tally) -> bool:
-    """Whether a figure is within twice its margin of the gate's line. More pairs then decide, for it or against it."""
-    figures = tally.similar.needless(), tally.apart.needless(), tally.needless_by_person, tally.apart.parted()
-    return any(abs(it.value - CLEARLY_BELOW) < it.high - it.low for it in figures)
+def is_close_call(tally: Tally, *, has_policy: bool) -> bool:
+    """Whether a pass is in reach, with a figure within twice its margin of the line. More pairs then decide."""
+    apart, parted, spread = tally.apart.needless(), tally.apart.parted(), tally.coins_spread()
+    figures = tally.similar.needless(), apart, tally.needless_by_person
+    may_rule_out_coins = apart.low < 1 - _SPREADS * spread or (has_policy and spread < _MOST_SPREAD)
+    in_reach = may_rule_out_coins and all((it.value + it.low) / 2 < CLEARLY_BELOW for it in figures)
+    return in_reach and any(abs(it.value - CLEARLY_BELOW) < it.high - it.low for it in (*figures, parted))
 
 
 def _cannot_be_coins(found: Findings) -> bool:

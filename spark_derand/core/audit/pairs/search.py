@@ -35,7 +35,9 @@ _PAIRS_A_ROW, _LEAST_ROWS_DEALT = 5, 200_000
 _MOST_ROWS_A_BUCKET = 5  # Times the survey's rows. It bounds a worker's memory.
 _LEAST_CHANCE = 0.05  # Of finding a pair at the radius. More draws would make the weights too uneven.
 _MOST_DRAWS = 24
-_GOOD_YIELD = 0.03  # The share of compared pairs that are similar.
+# The share of compared pairs that are similar. With less, the search finds so few of each person's partners that the
+# count by person leans toward the count by pair.
+_GOOD_YIELD = 0.25
 _PLENTY = 2_000  # Similar pairs, over all rounds.
 
 
