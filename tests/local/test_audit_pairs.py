@@ -140,7 +140,7 @@ def nearly_coins(rows, seed):
 
 
 def test_a_close_call_gets_more_pairs_unless_the_user_bounds_them():
-    small, large = nearly_coins(2500, 0), nearly_coins(6000, 1)
+    small, large = nearly_coins(4500, 4), nearly_coins(6000, 3)
     settings = {"id": "id", "features": ["x", "y"]}
     assert sd.audit(small, **settings).every_pair and not sd.audit(small, max_pairs=10**6, **settings).every_pair
     assert not sd.audit(small.assign(decision=1), **settings).every_pair
