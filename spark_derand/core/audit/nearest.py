@@ -9,11 +9,11 @@ import numpy as np
 from spark_derand.core.ops.array import ArrayOps
 from spark_derand.core.ops.base import Value
 from spark_derand.core.rule.features import Feature
-from spark_derand.core.rule.lsh import Lsh, distances
+from spark_derand.core.rule.lsh import Lsh, cost_of_distance, distances
 from spark_derand.core.threads import in_threads
 
 _FIRST_ROWS, _MOST_ROWS, _ROWS_AT_ONCE = 96, 3072, 12
-_MOST_VALUES = 100_000  # Of the rows that are asked. A vector or a set counts for 256.
+_MOST_VALUES = 100_000  # Of the rows that are asked.
 _PRECISE = 1.3  # The ratio of the ends of the median's 95% interval.
 _SHORTLIST, _SHORTLIST_DRAWS = 200, 24
 
@@ -25,7 +25,7 @@ def nearest(
 
     Where rows differ much in that distance, more are asked. Or the ids, which order the rows, would set the yardstick.
     """
-    neighbours, row_cost = np.zeros(0, np.int64), sum(256 if feature.form == "array" else 1 for feature in features)
+    neighbours, row_cost = np.zeros(0, np.int64), cost_of_distance(features)
     most = min(size, _MOST_ROWS, max(_FIRST_ROWS, _MOST_VALUES // max(row_cost, 1))) if size > 1 else 0
     draws = _SHORTLIST_DRAWS if most and any(feature.form == "array" for feature in features) else 0
     buckets = [Lsh(features, "yardstick", draw).buckets(columns, size, ArrayOps({})) for draw in range(draws)]

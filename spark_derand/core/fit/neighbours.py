@@ -9,7 +9,7 @@ from spark_derand.core.fit.pairs import ClosePairs, Pairs
 from spark_derand.core.fit.sampling import Sample
 from spark_derand.core.ops.array import ArrayOps
 from spark_derand.core.rule.features import Feature
-from spark_derand.core.rule.lsh import Lsh, distances
+from spark_derand.core.rule.lsh import Lsh, cost_of_distance, distances
 from spark_derand.core.rule.seeds import Stream
 
 AtWidth = Callable[[float], tuple[Feature, ...]]
@@ -24,7 +24,7 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 1_000, 16_000, 250_000
 def close_pairs(at_width: AtWidth, sample: Sample, seed: str) -> ClosePairs:
     """Approximate: sorting by ever finer buckets puts a row among near ones, and theirs are often nearer still."""
     yardstick = at_width(_YARDSTICK_WIDTH)
-    row_cost = sum(256 if feature.form == "array" else 1 for feature in yardstick)
+    row_cost = cost_of_distance(yardstick)
     some = sample.distinct_rows[: min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // row_cost))]
     columns, size = [column.take(some) for column in sample.columns], len(some)
 

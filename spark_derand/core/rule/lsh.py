@@ -65,6 +65,11 @@ class Lsh:
         return Lsh(tuple(features), self.seed, self.draw)
 
 
+def cost_of_distance(features: Sequence[Feature]) -> int:
+    """Roughly, in single values. It bounds how many rows a search for neighbours takes."""
+    return sum(256 if feature.form == "array" else 1 for feature in features)
+
+
 def distances(
     features: Sequence[Feature], columns: Sequence[Value], left: np.ndarray, right: np.ndarray, limit: Value = 1.0
 ) -> np.ndarray:
