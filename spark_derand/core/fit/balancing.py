@@ -40,11 +40,14 @@ def balance(tallies: Sequence[AnyTally], links: Links, stream: Stream, *, rehear
     scales = np.concatenate([scale for tally in tallies for scale in tally.scales])
     variances, split_cost = np.zeros(len(scales)), SPLIT_COST * links.unlinked
     sizes = [list(map(len, tally.scales)) for tally in tallies]
+    ends = np.cumsum([size for part in sizes for size in part])
+    effects = np.empty((len(scales), slots))  # Made once: with many features, fresh memory costs more than the sums.
+    by_partition = np.split(effects, ends[:-1])
     for digit, coin in enumerate(coins):
         tallies = [tally.undecided(low / TABLE_STEPS, span / TABLE_STEPS) for tally in tallies]
-        effects = np.vstack(
-            [part for tally in tallies for part in tally.effects(low / TABLE_STEPS, span / TABLE_STEPS)]
-        )
+        found = (part for tally in tallies for part in tally.effects(low / TABLE_STEPS, span / TABLE_STEPS))
+        for room, part in zip(by_partition, found, strict=True):
+            room[:] = part
         ties = links.ties(low / TABLE_STEPS, span / TABLE_STEPS, SPLIT_COST)
         by_chance = np.einsum("ij,ij->i", effects, effects)
         if by_chance @ scales**2 + 2 * ties.weight.sum() < (NEGLIGIBLE if rehearsal else NEGLIGIBLE / 150):
@@ -59,5 +62,5 @@ def balance(tallies: Sequence[AnyTally], links: Links, stream: Stream, *, rehear
         span //= 2
         low += span * ((signs < 0) ^ (coin < 0.5))  # This coin makes every threshold exactly uniform.
     table = low + 1 + (stream.fractions("last digits", slots) * span).astype(np.int64)
-    flat = iter(np.split(variances, np.cumsum([size for part in sizes for size in part])))
+    flat = iter(np.split(variances, ends))
     return Balance(table, [[next(flat) for _ in part] for part in sizes], variances @ scales**2, float(split_cost))

@@ -14,7 +14,7 @@ from spark_derand.core.fit.balancing import balance
 from spark_derand.core.fit.measuring import measure_balanced, measure_plain
 from spark_derand.core.fit.neighbours import close_pairs
 from spark_derand.core.fit.pairs import NO_PAIRS
-from spark_derand.core.fit.sampling import Roles, Sample, take_sample
+from spark_derand.core.fit.sampling import Roles, Sample, ready_to_sample, take_sample
 from spark_derand.core.fit.search import Search
 from spark_derand.core.fit.slots import MOST_SLOTS
 from spark_derand.core.fit.watched import Watched
@@ -109,6 +109,8 @@ def fit_definition(
     seed = secrets.token_hex(16) if seed is None else str(seed)
     features = [] if scheme == "threshold" else typed_features(rows, specs, scheme)
     _check_features(features, roles, scheme, allow_group_features)
+    paths = [rows.path(name) for name in (*roles.score_columns, *(feature.name for feature in features))]
+    rows = ready_to_sample(rows, features, roles)
     sample = take_sample(rows, features, roles, seed)
     _check_sample(sample, features, roles, scheme)
     spreads = [feature.spread(column, sample.rows) for feature, column in zip(features, sample.columns, strict=True)]
@@ -125,10 +127,9 @@ def fit_definition(
         seed=seed,
         width=width,
         given=tuple(str(f.key) for f, coarse in zip(at_width(0.5), at_width(8), strict=True) if width and f == coarse),
+        struct_fields=tuple(path for path in paths if len(path) > 1),
         **roles._asdict(),
     )
-    paths = map(rows.path, (*plain.score_columns, *(feature.name for feature in features)))
-    plain = replace(plain, struct_fields=tuple(path for path in paths if len(path) > 1))
     if draws == 1:
         return plain
     pairs = close_pairs(at_width, sample, seed) if scheme == "lsh" else NO_PAIRS
@@ -176,7 +177,7 @@ def _check_features(features: Sequence[Feature], roles: Roles, scheme: str, allo
 def _check_sample(sample: Sample, features: Sequence[Feature], roles: Roles, scheme: str) -> None:
     if roles.outcome and roles.classes == 2:
         zeros, ones = ((sample.outcomes[sample.stratum] == flag) * sample.copies for flag in (0, 1))
-        name = roles.score if isinstance(roles.score, str) else roles.score[-1]
+        name = roles.score_columns[-1]
         if warning := opposite_ways(
             zeros.sum(), zeros @ sample.score, ones.sum(), ones @ sample.score, name, roles.outcome
         ):

@@ -30,9 +30,9 @@ def refinements(cuts: Sequence[Cuts], sample: Sample, pairs: ClosePairs, max_buc
         return
     owner = np.repeat(np.arange(len(cuts)), list(map(len, cuts)))
     first = np.searchsorted(owner, np.arange(len(cuts)))
-    buckets = _Buckets(np.hstack([each.sides(rows) for each in cuts]), mass)
+    buckets = _Buckets(_by_row([each.sides(rows) for each in cuts]), mass)
     some = slice(None, None, 1 + len(pairs.share) // _MOST_PAIRS)
-    parts = np.hstack([each.sides(pairs.left[some]) != each.sides(pairs.right[some]) for each in cuts])
+    parts = _by_row([each.sides(pairs.left[some]) != each.sides(pairs.right[some]) for each in cuts])
     together = np.rint(pairs.share[some] * 2**22).astype(np.float32)  # Whole numbers sum exactly in any order.
     parted, charge = together @ parts.astype(np.float32), _LEAST_CHARGE + _CHARGE_BY_ROWS / len(sample.distinct_rows)
 
@@ -56,6 +56,11 @@ def refinements(cuts: Sequence[Cuts], sample: Sample, pairs: ClosePairs, max_buc
         refined[at] = Refined(merged, cuts[at].cells(merged))
         shares = buckets.whole[: buckets.count] / mass.sum()
         yield Refinement(list(refined.values()), float(shares.max()), float(np.square(shares).sum()))
+
+
+def _by_row(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Side by side, with each row in one piece of memory, since whole rows are picked from it."""
+    return np.ascontiguousarray(np.hstack(columns))
 
 
 def _weighed_rows(sample: Sample, max_bucket: float) -> tuple[np.ndarray, np.ndarray]:

@@ -31,6 +31,7 @@ from spark_derand.errors import SchemaError
 MOST_ROWS = 120_000
 _LEAST_ROWS = 2_000
 _MOST_VALUES = 6_000_000
+_WHOLE_SAMPLES = 2
 _BIN_BITS = 9
 
 
@@ -92,6 +93,10 @@ class Roles(NamedTuple):
     outcome: str | None = None
     weight: str | None = None
 
+    @property
+    def score_columns(self) -> tuple[str, ...]:
+        return (self.score,) if isinstance(self.score, str) else self.score
+
 
 def row_budget(rows: Rows, features: Sequence[Feature], most: int) -> int:
     """Fewer rows where they are wide, so that a sample fits a small driver."""
@@ -102,6 +107,13 @@ def row_budget(rows: Rows, features: Sequence[Feature], most: int) -> int:
         for feature in features
     ]
     return min(most, max(_LEAST_ROWS, _MOST_VALUES // max(sum(sizes), 1)))
+
+
+def ready_to_sample(rows: Rows, features: Sequence[Feature], roles: Roles) -> Rows:
+    """A table that is little larger than its sample crosses to the driver sooner than a cluster plans three passes."""
+    others = filter(None, (*roles.score_columns, *roles.groups, roles.outcome, roles.weight))
+    most_rows = _WHOLE_SAMPLES * min(MOST_ROWS, _MOST_VALUES // max(len(features), 1))
+    return rows.brought_here([*(feature.name for feature in features), *others], most_rows)
 
 
 def take_sample(rows: Rows, features: Sequence[Feature], roles: Roles, seed: str) -> Sample:
@@ -181,16 +193,12 @@ def _weighed(
         else column
         for f, column in zip(features, columns, strict=True)
     ]
+    stored = (f"feature{at}" if f.form == "real" else f"stored{at}" for at, f in enumerate(features))
     rows = copies / np.minimum(1, rate * np.minimum(copies, cap))
     return Sample(
         table_rows=table_rows,
         columns=columns,
-        segment_columns=[
-            whole(table[name])
-            if (name := f"feature{at}" if f.form == "real" else f"stored{at}") in table.column_names
-            else None
-            for at, f in enumerate(features)
-        ],
+        segment_columns=[whole(table[name]) if table.schema.get_field_index(name) >= 0 else None for name in stored],
         chances=np.clip(canonical_columns(table, [f"chance{at}" for at in range(roles.classes - 1)]), 0, 1),
         weight=_relative(canonical_columns(table, ["weight"])[0], rows, roles.weight) if roles.weight else None,
         copies=copies,

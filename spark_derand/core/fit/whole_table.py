@@ -1,6 +1,7 @@
 """The watched rates summed over the whole table, in one pass, so that a sample's noise does not stay in the policy."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -78,12 +79,13 @@ def whole_table_tallies(rows: Rows, roles: Roles, rule: Rule, layout: Layout, wa
         groups.insert(
             0, bundles.groups(in_sample.groups[0], watched, weights * bundles.rows.sum() / weights.sum(), mean)
         )
-    *by_weight, by_head = in_sample.segments
-    segments = [
-        bundles.segments(part, at) if f"in{at}" in codes else replace(by_head, partitions=[part])
-        for at, part in enumerate(by_head.partitions)
-    ]
-    return Tallies(groups, [*by_weight, *segments], in_sample.others)
+    *segments, by_head = in_sample.segments
+    for is_summed, run in groupby(enumerate(by_head.partitions), lambda each: f"in{each[0]}" in codes):
+        if is_summed:
+            segments += [bundles.segments(part, at) for at, part in run]
+        else:
+            segments.append(replace(by_head, partitions=[part for _, part in run]))
+    return Tallies(groups, segments, in_sample.others)
 
 
 def _segment_codes(rows: Rows, score: Value, watched: Watched, most: int) -> CodeColumns:

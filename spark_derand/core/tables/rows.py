@@ -1,6 +1,7 @@
 """A table, whichever engine holds it. Sampling and statistics are written once, over this."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import or_
@@ -135,6 +136,10 @@ class Rows(ABC):
         """`ops.share`, for a costly value. An engine that has the memory may keep it from one pass to the next."""
         return self.ops.share(value)
 
+    def brought_here(self, names: Sequence[str], most_rows: int) -> "Rows":
+        """At least these columns, for several passes. A cluster's table of few rows is read once, into this process."""
+        return self
+
     def map_groups_on_executors(
         self, values: Mapping[str, Value], deal: Deal, routine: Routine[Result], groups: int
     ) -> list[Result] | None:
@@ -152,7 +157,9 @@ class Rows(ABC):
 
     @cached_property
     def _paths(self) -> dict[str, Path]:
-        return {}  # A search reads every column's name, and a wide table has many of both.
+        """Those found so far. A search reads every column's name, and a wide table has many of both."""
+        spellings = Counter(map(str.lower, self.columns))
+        return {column: (column,) for column in self.columns if spellings[column.lower()] == 1}
 
     def path(self, name: str) -> Path:
         """The column that a name means and, for a name such as `applicant.income`, the fields within it."""
@@ -165,6 +172,8 @@ class Rows(ABC):
         return ".".join(self.path(name))
 
     def has(self, name: str) -> bool:
+        if name in self._paths:
+            return True
         parent, rest = descend(str(name), self._names_in)
         return rest.lower() in map(str.lower, self._names_in(parent))
 

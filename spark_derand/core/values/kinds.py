@@ -14,6 +14,7 @@ Kind = Literal["number", "time", "text", "boolean", "vector", "texts", "integers
 # In SQL it is the text, in a local table `Texts`, and elsewhere its digest.
 Form = Literal["real", "digest", "array", "text"]
 
+SCALAR_KINDS = ("number", "time", "text", "boolean")
 ARRAY_KINDS = ("vector", "texts", "integers")
 MICROSECONDS_A_DAY = 86_400_000_000.0
 EXACT_FLOAT_LIMIT = 2.0**53

@@ -51,6 +51,8 @@ def label(data: DataFrame, scores: DataFrame | None, rule: Rule, request: Reques
         added = dict(zip(added, rows.plan.sealed(list(added.values())), strict=True))
     notes = {FINGERPRINT: rule.fingerprint}
     new = [rows.column(value).alias(name, metadata=notes) for name, value in added.items()]
+    if kept == list(rows.columns):  # Each name would cost four calls to the JVM.
+        return rows.without_steps(rows.staged().select("*", *new))
     return rows.staged().select(*map(quote, kept), *new)
 
 

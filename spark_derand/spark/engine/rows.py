@@ -25,10 +25,20 @@ from spark_derand.core.rule.lsh import Lsh
 from spark_derand.core.tables.arrow_rows import ArrowRows
 from spark_derand.core.tables.labelling import FINGERPRINT
 from spark_derand.core.tables.rows import MATCHES, Deal, Result, Routine, Rows
+from spark_derand.core.tables.sliced_rows import SlicedRows
 from spark_derand.core.tables.warehouse import require_scalars
 from spark_derand.core.values import sql_values
 from spark_derand.core.values.arrow_values import ML_VECTOR
-from spark_derand.core.values.kinds import ARRAY_KINDS, Form, Kind, Path, checked_classes, checked_length, used_classes
+from spark_derand.core.values.kinds import (
+    ARRAY_KINDS,
+    SCALAR_KINDS,
+    Form,
+    Kind,
+    Path,
+    checked_classes,
+    checked_length,
+    used_classes,
+)
 from spark_derand.spark.engine import shuffling, udfs
 from spark_derand.spark.engine.barrier import behind_barrier
 from spark_derand.spark.engine.classes import check_score_vector
@@ -203,6 +213,9 @@ class SparkRows(Rows):
         self._steps_taken = len(self.plan.steps)
         return self._staged
 
+    def without_steps(self, staged: DataFrame) -> DataFrame:
+        return staged.drop(*(name for name, _ in self.plan.steps))
+
     def select(self, values: Mapping[str, Value], where: Value = None) -> DataFrame:
         self.will_keep(len(values))
         if self._staged is self.frame:
@@ -234,11 +247,22 @@ class SparkRows(Rows):
         table = to_arrow(frame if limit is None else frame.limit(limit))
         return pa.table({name: table[sent_as[literal(value)]] for name, value in values.items()})
 
+    def brought_here(self, names: Sequence[str], most_rows: int) -> Rows:
+        names = [*map(self.resolve, (*self.ids, *names)), *[MATCHES] * (MATCHES in self.columns)]
+        if any(self._stored_kind(name) not in SCALAR_KINDS for name in names):
+            return self
+        with readable_errors():
+            if not self.frame.select().offset(most_rows).isEmpty():  # Unlike a count, it stops early.
+                return self
+        columns = {name: self.raw(name) for name in names}
+        table = self.collect({f"column{at}": column for at, column in enumerate(columns.values())})
+        return SlicedRows(ArrowRows(table.rename_columns(list(columns)), self.ids))
+
     def where_present(self, name: str) -> "SparkRows":
         return SparkRows(self.frame.where(f"NOT {self.is_missing(name)}"), self.ids)
 
     def where(self, holds: Sql) -> "SparkRows":
-        return SparkRows(self.staged().where(holds.text).drop(*(name for name, _ in self.plan.steps)), self.ids)
+        return SparkRows(self.without_steps(self.staged().where(holds.text)), self.ids)
 
     def map_groups(
         self, values: Mapping[str, Value], deal: Deal, routine: Routine[Result], groups: int
