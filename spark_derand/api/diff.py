@@ -1,8 +1,6 @@
 """`sd.diff`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from operator import call
+from collections.abc import Sequence
 from typing import Any
 
 from spark_derand.api.policy import Policy
@@ -11,9 +9,7 @@ from spark_derand.core.diff.compare import Churn, compare
 from spark_derand.core.diff.sides import Side
 from spark_derand.core.plain import plain
 from spark_derand.core.rates.scoring import Scoring
-from spark_derand.core.tables.keys import require_unique_ids
 from spark_derand.core.tables.labelling import DECISION
-from spark_derand.core.threads import in_threads
 from spark_derand.report import in_notebook, text
 
 
@@ -55,10 +51,6 @@ def diff(
     score = score if is_name_list(score) else column_name(score, "score")
     tables, decision = [rows_of(table, ids) for table in (before, after)], column_name(decision, "decision")
     scoring = Scoring.of(definition, score) if definition else Scoring.found_in(tables[0], score)
-    old, new = (Side(rows.where_present(decision), scoring, decision) for rows in tables)
-    checks: list[Callable[[], object]] = [partial(old.require_policy, definition)] if definition else []
-    checks += [partial(require_unique_ids, rows, ids) for rows in tables]
-    # On Spark, one query runs while the next is planned. In process, each has all the threads already.
-    list((map if old.rows.in_process else in_threads)(call, checks))
+    old, new = (Side(rows, rows.where_present(decision), scoring, decision) for rows in tables)
     groups = listed(definition.groups if definition and groups is None else groups)
     return Diff(**vars(compare(old, new, definition, ids, groups)))

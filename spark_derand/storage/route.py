@@ -1,7 +1,7 @@
 """The two things that a job runs on: a way to read and write tables, and an output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -110,6 +110,8 @@ class Output(ABC):
 
 
 class Route(ABC):
+    in_process = True
+
     @abstractmethod
     def read(self, address: Address, reading: TextReading, as_text: Sequence[str] = ()) -> Source | None:
         """None if nothing is there. `as_text` names partition columns to read as their folders spell them."""
@@ -133,10 +135,6 @@ class Route(ABC):
     def changed_ids(self, source: Source, ids: Sequence[str], since: int) -> Table | str:
         """The ids whose rows changed after a version, or else why they cannot be known."""
         return "only Delta keeps one"
-
-    def together(self, *passes: Callable[[], Any]) -> list[Any]:
-        """The results of passes that do not depend on each other. Of several errors, the first pass's is raised."""
-        return [run() for run in passes]
 
     def failures(self, doing: str) -> AbstractContextManager[None]:
         """Turns the engine's errors into ours."""

@@ -31,6 +31,21 @@ def test_flips_are_put_down_to_their_causes(loans, policy, knowledge):
     assert "flipped" in found.to_html() and json.dumps(found.to_dict(), allow_nan=False)
 
 
+def test_rows_that_only_one_table_decides(decided, policy):
+    undecided = decided.assign(decision=decided.decision.mask(decided.id < 3))
+    for before, after, expected in (
+        (undecided, decided, (3997, 0, 3)),
+        (decided, undecided.iloc[::-1], (3997, 3, 0)),
+        (decided.head(10), decided.tail(20), (0, 10, 20)),
+        (decided.head(0), decided, (0, 0, 4000)),
+    ):
+        found = sd.diff(before, after, id="id", policy=policy)
+        assert (found.rows, found.only_before, found.only_after, found.flipped) == (*expected, 0)
+        assert str(found) and found.to_html()
+    with pytest.raises(sd.InvalidRowError, match='id=0: column "decision" is 7'):
+        sd.diff(decided.assign(decision=decided.decision.mask(decided.id == 0, 7)), decided.tail(20), id="id")
+
+
 def test_keeping_the_policy_keeps_churn_near_the_least(loans, policy, decided):
     noise = np.random.default_rng(0).normal(0, 0.03, len(loans))
     refreshed = loans.assign(score=(loans.score + noise).clip(0, 1))

@@ -36,14 +36,33 @@ def passes(monkeypatch):
     return found
 
 
-def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes):
-    monkeypatch.setattr(sampling, "MOST_ROWS", 2000)
+@pytest.fixture
+def fit_on_spark(monkeypatch):
+    """As for a table that is too large to bring to the driver."""
+    monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", 0)
+
+
+@pytest.mark.parametrize(("sampled", "reads"), [(2074, 3), (2075, 1)])
+def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes, sampled, reads):
+    """A table of up to twice the sample's rows is read once."""
+    monkeypatch.setattr(sampling, "MOST_ROWS", sampled)
     table = pd.concat([loans, loans.loc[[0] * 150]]).assign(sex=lambda t: t.sex.mask(t.id % 100 == 1))
     arguments = {"features": FEATURES, "groups": "sex", "outcome": "repaid", "seed": 3, "draws": 64, "tolerance": 0.03}
     expected = sd.fit(table, **arguments)
     assert expected.definition.measured.sampled_rows < 3000
     assert sd.fit(to_spark(spark, table, tmp_path).repartition(3), **arguments) == expected
-    assert len(passes) == 3
+    assert len(passes) == reads
+
+
+def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, passes):
+    frame = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet"))
+    frame = frame.selectExpr("*", "named_struct('job', hex(job)) AS person")  # `job` itself has twins.
+    features = [feature.name.replace("job", "person.job") for feature in golden("scalars")[0].features]
+    arguments = {"features": features, "groups": "group", "seed": 0, "draws": 2, "tolerance": 0.1}
+    on_driver = sd.fit(frame, **arguments)
+    assert len(passes) == 1
+    monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", 0)
+    assert sd.fit(frame, **arguments) == on_driver and len(passes) > 2
 
 
 def test_fit_and_audit_on_every_kind(spark, monkeypatch):
@@ -61,9 +80,13 @@ def test_fit_and_audit_on_every_kind(spark, monkeypatch):
     assert found[0] == found[1]
 
 
-def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy):
+@pytest.mark.parametrize("whole_samples", [0, 2], ids=["executors", "driver"])
+def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy, monkeypatch, whole_samples):
+    monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", whole_samples)
     data, scores = (to_spark(spark, t, tmp_path) for t in (loans.drop(columns="score"), loans[["id", "score"]]))
     assert sd.fit(data, "score", FEATURES, "sex", "repaid", seed=1, scores=scores, id="id") == policy
+    with pytest.raises(sd.InvalidRowError, match=r"id=7: .*exactly one row"):
+        sd.fit(data, "score", FEATURES, scores=scores.where("id <> 7"), id="id")
 
 
 def figures(audit):
@@ -84,6 +107,7 @@ def test_audit(spark, tmp_path, policy, loans, monkeypatch, passes, joined_on):
     assert figures(found) == figures(sd.audit(policy.label(table), policy, id="id", **settings))
 
 
+@pytest.mark.usefixtures("fit_on_spark")
 def test_classes_and_weights(spark, tmp_path, loans):
     policy = sd.fit(with_classes(loans), CLASSES, FEATURES, "sex", seed=1, weight="income")
     table = policy.label(with_classes(loans).assign(refer=lambda t: t.refer.mask(t.id < 3)), on_invalid="null")
@@ -144,7 +168,7 @@ def test_diff(spark, tmp_path, loans, policy, with_policy):
         )
         for convert in (lambda t: t, lambda t: to_spark(spark, t, tmp_path))
     )
-    assert remote.to_dict() == local.to_dict() and local.flipped > 0
+    assert remote.to_dict() == local.to_dict() and local.flipped > 0 and local.only_before == 5
 
 
 def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
@@ -181,6 +205,7 @@ def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path)
         renamed = decided.toDF(*(f"old_{name}" for name in decided.columns))
         assert len(renamed.join(frame, renamed.old_id == frame.id).collect()) == 50
     assert sd.audit(policy.label(frame), policy, id="id").gates["replay"].status == "passed"
+    assert sd.diff(policy.label(frame), policy.label(frame), id="id", policy=policy).rows == 50
 
 
 @pytest.mark.once

@@ -1,7 +1,5 @@
 """The audit's passes over a table: the ids, a survey, the totals, and the search for pairs."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from spark_derand.core.audit.alternatives import alternatives
@@ -29,6 +27,7 @@ from spark_derand.core.rates.allowance import Allowance
 from spark_derand.core.rates.movement import narrowing, segment_movements
 from spark_derand.core.tables.keys import require_unique_ids
 from spark_derand.core.tables.rows import Rows
+from spark_derand.core.threads import together
 
 _SUSPECTS_A_PAIR = 1 / 200
 _MOST_SUSPECT_VALUES = 1_000_000  # They come to the driver.
@@ -37,13 +36,12 @@ _MOST_SUSPECT_VALUES = 1_000_000  # They come to the driver.
 def run(everyone: Rows, plan: Plan) -> tuple[RateFindings, PairFindings]:
     table_rows = require_unique_ids(everyone, plan.ids)
     survey = take_survey(everyone, plan, table_rows)
-    if everyone.in_process:
-        return _rate_findings(everyone, plan, survey, table_rows), _pair_findings(everyone, plan, survey)
-    # The driver works on one while the executors work on the other. Each builds its queries on `Rows` of its own.
-    with ThreadPoolExecutor(1) as beside:
-        rates = beside.submit(_rate_findings, everyone.where_present(plan.decision), plan, survey, table_rows)
-        pairs = _pair_findings(everyone, plan, survey)
-        return rates.result(), pairs
+    rates, pairs = together(
+        lambda: _rate_findings(everyone.for_another_thread(), plan, survey, table_rows),
+        lambda: _pair_findings(everyone, plan, survey),
+        in_process=everyone.in_process,
+    )
+    return rates, pairs
 
 
 def _rate_findings(everyone: Rows, plan: Plan, survey: Survey, table_rows: int) -> RateFindings:

@@ -25,7 +25,7 @@ def cause_of_flip(both: Rows, old: Sequence[Value], new: Sequence[Value], was: V
     """An index into `CAUSES`, for each row of the joined tables. `old` and `new` are its chances."""
     cause = _from_thresholds(both, new, now) if both.has("old_threshold") else _from_changes(both, old, new, was, now)
     for name in _override_columns(both):
-        cause = both.ops.where(both[name] == 1.0, _OVERRIDE, cause)
+        cause = both.ops.where(both[name] == 1, _OVERRIDE, cause)
     return cause
 
 

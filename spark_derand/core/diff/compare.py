@@ -1,7 +1,7 @@
 """Who flipped between two tables of decisions, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
@@ -12,8 +12,10 @@ from spark_derand.core.ops.base import Value
 from spark_derand.core.policy.definition import Definition
 from spark_derand.core.rates.scoring import split_chances
 from spark_derand.core.rates.totals import collect_strata, fraction_sums, stratum_keys, subgroup_means, total
+from spark_derand.core.tables.keys import require_unique_ids
 from spark_derand.core.tables.labelling import BUCKET, FINGERPRINT, OVERRIDE_REASON, REASON, check_join
-from spark_derand.core.tables.rows import NO_FLAG, Rows
+from spark_derand.core.tables.rows import Rows
+from spark_derand.core.threads import together
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,21 +34,31 @@ class Churn:
 
 
 def compare(before: Side, after: Side, policy: Definition | None, ids: Sequence[str], groups: Sequence[str]) -> Churn:
-    both = _joined(before, after, policy, ids, groups)
-    ops, classes = both.ops, before.scoring.classes
-    was, now = (ops.share(both.flag(name, classes)) for name in ("old_decision", "decision"))
-    old, new = (
-        [ops.share(ops.where(ops.is_missing(x), 0.0, x)) for x in (both[f"{side}{at}"] for at in range(classes - 1))]
-        for side in ("old_chance", "chance")
+    policy_check = replace(before, rows=before.rows.for_another_thread()).require_policy
+    _, old_size, new_size, both = together(
+        lambda: policy and policy_check(policy),
+        lambda: require_unique_ids(before.everyone, ids),
+        lambda: require_unique_ids(after.everyone, ids),
+        # Spark only plans it here, so a repeated id is refused before it can multiply the rows.
+        lambda: _joined(before, after, policy, ids, groups),
+        in_process=before.rows.in_process,
     )
+    strata = _changes(both, groups, before.scoring.classes)
+    shared = int(total(strata, "rows").sum())
+    alone = before.unmatched(old_size, shared), after.unmatched(new_size, shared)
+    return _summary(strata, groups, possible_causes(both), before.scoring.classes, *alone)
+
+
+def _changes(both: Rows, groups: Sequence[str], classes: int) -> pa.Table:
+    was, now = both["old_decision"], both["decision"]
+    old, new = ([both[f"{side}{at}"] for at in range(classes - 1)] for side in ("old_chance", "chance"))
     # Each sum costs a step for every row. One key for all that a row can be counted as costs one.
-    cause = ops.where(was == now, 0, cause_of_flip(both, old, new, was, now))
-    keys = {"change": ((was - NO_FLAG) * (classes + 1) + (now - NO_FLAG)) * len(CAUSES) + cause}
+    cause = both.ops.where(was == now, 0, cause_of_flip(both, old, new, was, now))
+    keys = {"change": (was * classes + now) * len(CAUSES) + cause}
     keys |= {f"group{at}": both.raw(f"group{at}") for at in range(len(groups))}
-    least, coins = split_chances(ops, old, new)
-    changes = both.group(keys, fraction_sums(ops, least=least, coins=coins))
-    strata = collect_strata(changes, groups, (classes + 1) ** 2 * len(CAUSES))
-    return _summary(strata, groups, possible_causes(both), classes)
+    least, coins = split_chances(both.ops, old, new)
+    changes = both.group(keys, fraction_sums(both.ops, least=least, coins=coins))
+    return collect_strata(changes, groups, classes**2 * len(CAUSES))
 
 
 def _joined(before: Side, after: Side, policy: Definition | None, ids: Sequence[str], groups: Sequence[str]) -> Rows:
@@ -61,7 +73,7 @@ def _joined(before: Side, after: Side, policy: Definition | None, ids: Sequence[
         old["threshold"] = threshold
     if (moved := after.threshold_under(policy)) is not None:
         new["moved_threshold"] = moved
-    return before.rows.full_join(after.rows, ids, {f"old_{name}": value for name, value in old.items()}, new)
+    return before.rows.join(after.rows, ids, {f"old_{name}": value for name, value in old.items()}, new)
 
 
 def _digests_of_other_columns(before: Side, after: Side, ids: Sequence[str]) -> list[Value]:
@@ -74,28 +86,30 @@ def _digests_of_other_columns(before: Side, after: Side, ids: Sequence[str]) -> 
         for name in before.rows.columns
         if name.lower() not in ours and all(rows.has_kind(name) and not rows.noted_fingerprint(name) for rows in sides)
     ]
-    return [rows.ops.bits(rows.digest([*ids, *others]), 12, 52) * 1.0 for rows in sides]
+    return [rows.digest([*ids, *others]) for rows in sides]
 
 
-def _summary(strata: pa.Table, groups: Sequence[str], causes: Sequence[str], classes: int) -> Churn:
+def _summary(
+    strata: pa.Table, groups: Sequence[str], causes: Sequence[str], classes: int, only_before: int, only_after: int
+) -> Churn:
     rows, (pair, cause) = total(strata, "rows"), divmod(total(strata, "change"), len(CAUSES))
-    was, now = (each + NO_FLAG for each in divmod(pair, classes + 1))
+    was, now = divmod(pair, classes)
     counted = {"before": was == classes - 1, "after": now == classes - 1, "flipped": was != now, "gained": now > was}
     counted |= {f"by_{name}": (was != now) & (cause == at) for at, name in enumerate(causes)}
     for name, holds in counted.items():
         strata = strata.append_column(name, [rows * holds])
-    shared, names = strata.filter((was != NO_FLAG) & (now != NO_FLAG)), [*counted, "least", "coins"]
-    sums = {name: total(shared, name).sum().item() for name in ("rows", *names)}
+    names = [*counted, "least", "coins"]
+    sums = {name: total(strata, name).sum().item() for name in ("rows", *names)}
     return Churn(
         rows=sums["rows"],
         classes=classes,
-        only_before=int(rows[now == NO_FLAG].sum()),
-        only_after=int(rows[was == NO_FLAG].sum()),
+        only_before=only_before,
+        only_after=only_after,
         flipped=sums["flipped"],
         gained=sums["gained"],
         lost=sums["flipped"] - sums["gained"],
         causes={name: sums[f"by_{name}"] for name in causes},
         least_flips=sums["least"],
         coin_flips=sums["coins"],
-        groups=subgroup_means(shared, groups, names).drop(columns="outcome"),
+        groups=subgroup_means(strata, groups, names).drop(columns="outcome"),
     )

@@ -2,27 +2,20 @@
 
 from dataclasses import dataclass
 
-from xxhash import xxh64_intdigest
-
-from spark_derand.core.ops.base import XXHASH_SEED, Value
+from spark_derand.core.ops.base import Value
 from spark_derand.core.policy.definition import Definition
 from spark_derand.core.rates.scoring import Scoring
 from spark_derand.core.rule.rule import Rule
 from spark_derand.core.tables.labelling import DECISION, FINGERPRINT, OVERRIDE_REASON, THRESHOLD
-from spark_derand.core.tables.rows import Rows
+from spark_derand.core.tables.rows import EMPTY_TEXT_DIGEST, Rows, text_digest
 from spark_derand.errors import SettingsError
 
-
-def as_double(fingerprint: str) -> float:
-    """52 bits of its digest. Only doubles cross the join, because every engine can make them null."""
-    return float(xxh64_intdigest(fingerprint.encode(), XXHASH_SEED) >> 12)
-
-
-UNNAMED = as_double("")
+UNNAMED = EMPTY_TEXT_DIGEST
 
 
 @dataclass(frozen=True)
 class Side:
+    everyone: Rows
     rows: Rows  # Those with a decision.
     scoring: Scoring
     decision: str
@@ -38,8 +31,8 @@ class Side:
 
     def _fingerprint(self) -> Value:
         if self._names_policy_by_row:
-            return self.rows.ops.bits(self.rows.value(FINGERPRINT, "text", "digest"), 12, 52) * 1.0
-        return self._decided() * 0.0 + as_double(self.rows.noted_fingerprint(self.decision))
+            return self.rows.value(FINGERPRINT, "text", "digest")
+        return self._decided() * 0 + text_digest(self.rows.noted_fingerprint(self.decision))
 
     def _count(self, holds: Value) -> int:
         counts = self.rows.group({"holds": self.rows.ops.count(holds)}).collect().to_pydict()
@@ -50,7 +43,7 @@ class Side:
         if not self._names_policy_by_row and self.rows.noted_fingerprint(self.decision) in ("", policy.fingerprint()):
             return
         named = self._fingerprint()
-        if count := self._count((named != as_double(policy.fingerprint())) & (named != UNNAMED)):
+        if count := self._count((named != text_digest(policy.fingerprint())) & (named != UNNAMED)):
             raise SettingsError(
                 f"{count:,} rows of the first table were decided by another policy, not by {policy.fingerprint()}, so "
                 "their flips would be put down to the wrong cause. Give the policy that decided them, or none."
@@ -76,8 +69,11 @@ class Side:
     def _overridden(self) -> Value:
         return 1 - self.rows.ops.count(self.rows.is_missing(OVERRIDE_REASON)) if self.rows.has(OVERRIDE_REASON) else 0
 
+    def unmatched(self, table_rows: int, matched: int) -> int:
+        """The decisions that the other table lacks. Counting them here is quicker than an outer join."""
+        return 0 if matched == table_rows else self.rows.count() - matched
+
     def narrow(self) -> dict[str, Value]:
-        decision = self.rows.value(self.decision, "flag", "real")
-        found = {"decision": decision, "fingerprint": self._fingerprint()}
+        found = {"decision": self._decided(), "fingerprint": self._fingerprint()}
         found |= {f"chance{at}": chance for at, chance in enumerate(self.scoring.chances(self.rows))}
-        return found | ({"overridden": self._overridden() * 1.0} if self.rows.has(OVERRIDE_REASON) else {})
+        return found | ({"overridden": self._overridden()} if self.rows.has(OVERRIDE_REASON) else {})

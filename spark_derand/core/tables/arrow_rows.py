@@ -156,7 +156,7 @@ class ArrowRows(Rows):
         matches = {name: by_id.raw(f"match{at}").take(picks) for at, name in enumerate(names)}
         return self.with_columns({MATCHES: pa.array(counts), **matches})
 
-    def full_join(
+    def join(
         self, other: "ArrowRows", ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]
     ) -> "ArrowRows":
         return ArrowRows(side_by_side(self, other, ids, ours, theirs))

@@ -1,4 +1,4 @@
-"""`Rows.full_join` in this process. Sorting is several times as fast as Arrow's hash join."""
+"""`Rows.join` in this process. Sorting is several times as fast as Arrow's hash join."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,12 +20,10 @@ def side_by_side(
     if left.select(keys) == right.select(keys):  # Two versions of a table often have the same rows in order.
         return pa.table({name: side[name] for side in (left, right) for name in side.column_names})
     partner = _partners(*in_threads(lambda side: xxhash64(*(side[key].to_numpy() for key in keys)), [left, right]))
-    is_matched = np.zeros(len(right), bool)
-    is_matched[partner[partner >= 0]] = True
-    at = pa.array(partner, mask=partner < 0)
-    beside = in_threads(lambda name: whole(right[name]).take(at), list(theirs))
-    both = pa.table([*left.columns, *beside], [*left.column_names, *theirs])
-    return pa.concat_tables([both, right.filter(~is_matched)], promote_options="default")
+    if not (is_matched := partner >= 0).all():
+        left, partner = left.select(list(ours)).filter(is_matched), partner[is_matched]
+    beside = in_threads(lambda name: whole(right[name]).take(partner), list(theirs))
+    return pa.table([*left.columns, *beside], [*left.column_names, *theirs])
 
 
 def _partners(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

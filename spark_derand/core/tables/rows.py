@@ -23,11 +23,18 @@ from spark_derand.errors import SchemaError, SettingsError
 NO_FLAG = -1
 MAX_WEIGHT = 1e18
 MATCHES = "_derand_matches"  # After `with_matches`: how many rows of the second table have the row's id.
-EMPTY_TEXT_DIGEST = int.from_bytes(xxh64_digest(b"", XXHASH_SEED), signed=True)
 
 Result = TypeVar("Result")
 Deal = Callable[[pa.Table], Iterable[tuple[int, pa.Table]]]
 Routine = Callable[[int, pa.Table], Result]
+
+
+def text_digest(text: str) -> int:
+    """What `Rows.value` gives for this text."""
+    return int.from_bytes(xxh64_digest(text.encode(), XXHASH_SEED), signed=True)
+
+
+EMPTY_TEXT_DIGEST = text_digest("")
 
 
 class Rows(ABC):
@@ -59,7 +66,7 @@ class Rows(ABC):
 
     @abstractmethod
     def __getitem__(self, name: str) -> Value:
-        """A numeric column that `group` or `full_join` made, to compute with."""
+        """A numeric column that `group` or `join` made, to compute with."""
 
     @abstractmethod
     def bucket(self, lsh: Lsh) -> Value: ...
@@ -116,10 +123,8 @@ class Rows(ABC):
         """These rows, joined to a `group` by `id_keys`: its count as `MATCHES` and, if 1, match0, ... as `names`."""
 
     @abstractmethod
-    def full_join(
-        self, other: Self, ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]
-    ) -> Self:
-        """These values of each table, side by side for each id. Ids must be unique."""
+    def join(self, other: Self, ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]) -> Self:
+        """These values of each table, side by side for each id that both have. Ids must be unique."""
 
     def tally(self, keys: Mapping[str, Value], sums: Mapping[str, Value], codes: CodeColumns, sizes: Sizes) -> pa.Table:
         """A collected `group`, in the order of its keys, which are integers.
@@ -135,6 +140,10 @@ class Rows(ABC):
     def for_several_passes(self, value: Value) -> Value:
         """`ops.share`, for a costly value. An engine that has the memory may keep it from one pass to the next."""
         return self.ops.share(value)
+
+    def for_another_thread(self) -> "Rows":
+        """The same rows. Two threads cannot build their queries on one `Rows` of a cluster."""
+        return self
 
     def brought_here(self, names: Sequence[str], most_rows: int) -> "Rows":
         """At least these columns, for several passes. A cluster's table of few rows is read once, into this process."""

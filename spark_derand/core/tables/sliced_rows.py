@@ -134,7 +134,7 @@ class SlicedRows(Rows):
     def with_matches(self, by_id: "SlicedRows", ids: Sequence[str], names: Sequence[str]) -> "SlicedRows":
         return SlicedRows(self.whole.with_matches(by_id.whole, ids, names))
 
-    def full_join(
+    def join(
         self, other: "SlicedRows", ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]
     ) -> "SlicedRows":
         return SlicedRows(ArrowRows(side_by_side(self, other, ids, ours, theirs)))

@@ -6,6 +6,7 @@ from spark_derand import config
 from spark_derand.api.policy import Policy
 from spark_derand.api.tables import listed
 from spark_derand.core.tables.labelling import FINGERPRINT, Request
+from spark_derand.core.threads import together
 from spark_derand.errors import SettingsError
 from spark_derand.jobs.inputs import score_of
 from spark_derand.jobs.labelling import checks, quarantine
@@ -43,11 +44,12 @@ class LabelJob:
             scope = self._scope(record)
             planner = Planner(route, settings, tables, self._deciding(scope.rows))
         with step(route, "checking the ids and the decisions"):
-            rows_in, _, batch, compared = route.together(
+            rows_in, _, batch, compared = together(
                 lambda: checks.check_ids(scope.rows, self.ids, settings) if self.ids else None,
                 lambda: checks.check_twins(planner.deciding.rows, self.policy),
                 lambda: checks.measure(planner.deciding, settings),
                 planner.count_flips,
+                in_process=route.in_process,
             )
             checks.check_decisions(batch, planner.deciding, settings, rows_in)
         with step(route, "checking what would change"):

@@ -247,6 +247,9 @@ class SparkRows(Rows):
         table = to_arrow(frame if limit is None else frame.limit(limit))
         return pa.table({name: table[sent_as[literal(value)]] for name, value in values.items()})
 
+    def for_another_thread(self) -> "SparkRows":
+        return SparkRows(self.frame, self.ids)
+
     def brought_here(self, names: Sequence[str], most_rows: int) -> Rows:
         names = [*map(self.resolve, (*self.ids, *names)), *[MATCHES] * (MATCHES in self.columns)]
         if any(self._stored_kind(name) not in SCALAR_KINDS for name in names):
@@ -296,11 +299,12 @@ class SparkRows(Rows):
         )
         return SparkRows(joined, self.ids, lenient=self.ops.lenient)
 
-    def full_join(
+    def join(
         self, other: "SparkRows", ids: Sequence[str], ours: Mapping[str, Value], theirs: Mapping[str, Value]
     ) -> "SparkRows":
         left, right = (side.select({**side.id_keys(ids), **values}) for side, values in ((self, ours), (other, theirs)))
-        return SparkRows(left.join(right, left.columns[: len(ids)], "full"))
+        # Spark judges a few columns of a wide, well-compressed table to be small, and would broadcast them.
+        return SparkRows(left.hint("merge").join(right, left.columns[: len(ids)], "inner"))
 
     def count(self) -> int:
         with readable_errors():

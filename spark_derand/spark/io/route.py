@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
@@ -30,6 +29,8 @@ _CSV = {"header": "true", "escape": '"', "ignoreLeadingWhiteSpace": "false", "ig
 
 
 class SparkRoute(Route):
+    in_process = False
+
     def __init__(self, spark: SparkSession, job: ExitStack) -> None:
         self.spark, self._job = spark, job
 
@@ -89,11 +90,6 @@ class SparkRoute(Route):
     def changed_ids(self, source: Source, ids: Sequence[str], since: int) -> Table | str:
         assert source.address and source.version is not None
         return change_feed.changed_ids(self.spark, source.address, ids, since + 1, source.version)
-
-    def together(self, *passes: Callable[[], Any]) -> list[Any]:
-        """While the driver plans one query, the executors run another."""
-        with ThreadPoolExecutor(len(passes)) as pool:
-            return list(pool.map(lambda run: run(), passes))
 
     def failures(self, doing: str) -> AbstractContextManager[None]:
         return readable_errors(doing)
