@@ -16,7 +16,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 # Short queries spend more time in the optimising compiler than it saves them. Without it, the default cache is tiny.
 QUICK_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+UseSerialGC -XX:MetaspaceSize=512m "
-    "-XX:+UseTransparentHugePages -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Xmn900m"
+    "-XX:+UseTransparentHugePages -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote -Xmn2g"
 )
 INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
 
@@ -69,6 +69,7 @@ def spark(request, tmp_path_factory):
         .config("spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled", "false")
         .config("spark.sql.ui.explainMode", "simple")
         .config("spark.log.level", "OFF")
+        .config("spark.driver.memory", "3g")
         .config("spark.driver.extraJavaOptions", QUICK_JVM)
     )
     with pytest.MonkeyPatch.context() as patch:

@@ -40,6 +40,7 @@ def sql(spark, tmp_path):
     return lambda statement: spark.sql(statement.format_map(names)).collect()
 
 
+@pytest.mark.story
 def test_fit_label_audit_and_diff(command, spark, policy, decided, stored):
     command(
         "fit --input loans.parquet --policy fitted.json --groups sex --outcome repaid --seed 1 --features", *FEATURES

@@ -54,6 +54,7 @@ def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes, sampled,
     assert len(passes) == reads
 
 
+@pytest.mark.server
 def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, passes):
     frame = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet"))
     frame = frame.selectExpr("*", "named_struct('job', hex(job)) AS person")  # `job` itself has twins.
@@ -80,6 +81,7 @@ def test_fit_and_audit_on_every_kind(spark, monkeypatch):
     assert found[0] == found[1]
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("whole_samples", [0, 2], ids=["executors", "driver"])
 def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy, monkeypatch, whole_samples):
     monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", whole_samples)
@@ -194,6 +196,7 @@ def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
     assert np.mean([row.decision - row.probability[1] for row in rows]) == pytest.approx(0, abs=0.04)
 
 
+@pytest.mark.server
 def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path):
     """Without care, Spark's optimizer needs memory that is exponential in the number of features."""
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 30))).add_prefix("x")
