@@ -2,10 +2,12 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import time
 import warnings
+from functools import partial
 
 import pyarrow.parquet as pq
 import pyspark
@@ -38,11 +40,13 @@ def many_ids(spark, folder, quick):
 def two_executors(folder, quick):
     """A cluster gets a core for each executor, or a lone one would borrow the other to compile and collect garbage."""
     tables.default_policy(tables.names(16)).save(folder / "policy.json")
-    (folder / "in.parquet").mkdir()
-    for part in range(2 if quick else 8):
-        pq.write_table(tables.scalars(500_000, seed=part), folder / "in.parquet" / f"{part}.parquet")
+    sources = {folder / f"in{parts}.parquet": parts for parts in ((2,) if quick else (8, 40))}
+    for source, parts in sources.items():
+        source.mkdir()
+        for part in range(parts):
+            pq.write_table(tables.scalars(500_000, seed=part), source / f"{part}.parquet")
     for executors in (1, 2):
-        subprocess.run([sys.executable, "-m", "benchmarks.clusters", folder, str(executors)], check=True)
+        subprocess.run([sys.executable, "-m", "benchmarks.clusters", folder, str(executors), *sources], check=True)
 
 
 def cluster(executors):
@@ -54,14 +58,16 @@ def cluster(executors):
     return start_quietly(builder.config("spark.log.level", "OFF").config("spark.sql.shuffle.partitions", "4"))
 
 
-def _on_executors(folder, executors):
+def _on_executors(folder, executors, sources):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:executors])
     cluster(executors)
-    for run in range(2):  # The first starts the executors.
-        start, output = time.perf_counter(), f"{folder}/out{executors}{run}.parquet"
-        result = jobs.label(input=f"{folder}/in.parquet", output=output, policy=f"{folder}/policy.json", id="id")
-    print(f"{result.rows:,} rows on {executors} executors: {time.perf_counter() - start:.1f} s", flush=True)
+    label = partial(jobs.label, output=f"{folder}/out.parquet", policy=f"{folder}/policy.json", id="id")
+    for source in (sources[0], *sources):  # The first run starts the executors, and counts for nothing.
+        start = time.perf_counter()
+        result = label(input=source)
+        print(f"{result.rows:,} rows on {executors} executors: {time.perf_counter() - start:.1f} s", flush=True)
+        shutil.rmtree(result.output)
 
 
 if __name__ == "__main__":
-    _on_executors(sys.argv[1], int(sys.argv[2]))
+    _on_executors(sys.argv[1], int(sys.argv[2]), sys.argv[3:])

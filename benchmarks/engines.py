@@ -84,6 +84,7 @@ def scalar_race(spark, folder, title, rows, columns=16, shape="plain", files=Non
     # The cheapest rule by hand that reads every feature. It keeps no neighbours together.
     one_hash = f"score > xxhash64({', '.join(features)}) / 1e19"
     contenders["one xxhash64"] = drained(lambda: frame.selectExpr("*", one_hash))
+    contenders["one comparison"] = drained(lambda: frame.selectExpr("*", "score > 0.5"))  # What any new column costs.
     race(f"{title}, {rows:,} rows, all columns kept", contenders, repeats)
     for name, policy in policies.items():
         read = policy.definition.rule.features
@@ -101,7 +102,7 @@ def against_peers(frame, plain):
 
 def widths(spark, folder, quick):
     for columns, rows in {16: 10**6}.items() if quick else ROWS_BY_COLUMNS.items():
-        frame, plain = scalar_race(spark, folder, f"{columns} columns", rows, columns, repeats=3)
+        frame, plain = scalar_race(spark, folder, f"{columns} columns", rows, columns, repeats=3 if quick else 5)
         if columns == 16:
             against_peers(frame, plain)
         shutil.rmtree(folder / f"{columns} columns")
