@@ -16,6 +16,7 @@ from spark_derand.core.fit import sampling
 from spark_derand.core.rates import drift
 from spark_derand.core.rates.scoring import Scoring
 from spark_derand.core.tables import keys
+from spark_derand.spark.engine import collecting
 from spark_derand.spark.engine import rows as spark_rows
 from spark_derand.spark.engine.rows import SparkRows
 from spark_derand.spark.session import temporary_conf
@@ -54,7 +55,7 @@ def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes, sampled,
     assert len(passes) == reads
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, passes):
     frame = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet"))
     frame = frame.selectExpr("*", "named_struct('job', hex(job)) AS person")  # `job` itself has twins.
@@ -62,7 +63,7 @@ def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, pass
     arguments = {"features": features, "groups": "group", "seed": 0, "draws": 2, "tolerance": 0.1}
     on_driver = sd.fit(frame, **arguments)
     assert len(passes) == 1
-    monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", 0)
+    monkeypatch.setattr(collecting, "_MOST_TEXT_BYTES", 1000)
     assert sd.fit(frame, **arguments) == on_driver and len(passes) > 2
 
 
@@ -81,7 +82,7 @@ def test_fit_and_audit_on_every_kind(spark, monkeypatch):
     assert found[0] == found[1]
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 @pytest.mark.parametrize("whole_samples", [0, 2], ids=["executors", "driver"])
 def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy, monkeypatch, whole_samples):
     monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", whole_samples)
@@ -109,6 +110,7 @@ def test_audit(spark, tmp_path, policy, loans, monkeypatch, passes, joined_on):
     assert figures(found) == figures(sd.audit(policy.label(table), policy, id="id", **settings))
 
 
+@pytest.mark.not_connect
 @pytest.mark.usefixtures("fit_on_spark")
 def test_classes_and_weights(spark, tmp_path, loans):
     policy = sd.fit(with_classes(loans), CLASSES, FEATURES, "sex", seed=1, weight="income")
@@ -143,6 +145,7 @@ def test_too_many_ids_for_the_driver_are_checked_on_the_executors(spark, monkeyp
             check(id)
 
 
+@pytest.mark.not_connect
 def test_audit_of_flawed_and_empty_tables(spark, tmp_path, policy, decided):
     def audit(table):
         return sd.audit(to_spark(spark, table, tmp_path), policy, id="id")
@@ -196,7 +199,7 @@ def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
     assert np.mean([row.decision - row.probability[1] for row in rows]) == pytest.approx(0, abs=0.04)
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path):
     """Without care, Spark's optimizer needs memory that is exponential in the number of features."""
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 30))).add_prefix("x")

@@ -1,12 +1,25 @@
 """A small result as an Arrow table, with every digit of its integers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from spark_derand.core.ops.sql import Sql, call
 from spark_derand.spark.engine.failures import readable_errors
+
+_MOST_TEXT_BYTES = 100 * 2**20
+
+
+def is_small(frame: DataFrame, most_rows: int, texts: Sequence[Sql]) -> bool:
+    """Whether a driver can take all its rows, with these columns of text."""
+    with readable_errors():
+        if not frame.select().offset(most_rows).isEmpty():  # Unlike a count, it stops early.
+            return False
+        # Through bytes, since columns of different collations cannot be joined.
+        joined = call("concat_ws", "", *(call("string", call("binary", text)) for text in texts))
+        return not texts or (frame.selectExpr(f"sum(octet_length({joined}))").collect()[0][0] or 0) <= _MOST_TEXT_BYTES
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

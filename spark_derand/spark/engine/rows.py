@@ -28,21 +28,17 @@ from spark_derand.core.tables.rows import MATCHES, Deal, Result, Routine, Rows
 from spark_derand.core.tables.sliced_rows import SlicedRows
 from spark_derand.core.tables.warehouse import require_scalars
 from spark_derand.core.values import sql_values
-from spark_derand.core.values.arrow_values import ML_VECTOR
 from spark_derand.core.values.kinds import (
     ARRAY_KINDS,
     SCALAR_KINDS,
     Form,
     Kind,
     Path,
-    checked_classes,
-    checked_length,
-    used_classes,
 )
-from spark_derand.spark.engine import shuffling, udfs
+from spark_derand.spark.engine import arrays, shuffling, udfs
 from spark_derand.spark.engine.barrier import behind_barrier
 from spark_derand.spark.engine.classes import check_score_vector
-from spark_derand.spark.engine.collecting import to_arrow
+from spark_derand.spark.engine.collecting import is_small, to_arrow
 from spark_derand.spark.engine.failures import is_from_spark, readable_errors
 from spark_derand.spark.engine.frame_ops import FrameOps
 from spark_derand.spark.engine.stored_types import field_at, is_padded, kind_of
@@ -96,40 +92,12 @@ class SparkRows(Rows):
                 if form == "digest" and kind in ("number", "time"):
                     value = own_method(value)
             elif form == "array":
-                value = self._array(column, kind)
+                value, sent_as = arrays.canonical(self.ops, self.raw(column), column, kind, self.stored_type(column))
+                self._sent_as[value.text] = sent_as
             else:
                 value = self._in_python(udfs.Digests(kind), [(column, kind, "array")])
             self._values[column, kind, form] = value
         return self._values[column, kind, form]
-
-    def _array(self, column: str, kind: Kind) -> Sql:
-        stored, raw = self.stored_type(column), self.raw(column)
-        if isinstance(stored, T.UserDefinedType):
-            value, sent_as = self.plan.step(F.unwrap_udt(F.col(raw.text))), ML_VECTOR
-        elif kind == "vector":
-            single = stored.simpleString() == "array<float>"  # Half the bytes to send.
-            value, sent_as = (
-                (raw, pa.list_(pa.float32()))
-                if single
-                else (Sql(f"CAST({raw} AS ARRAY<DOUBLE>)"), pa.list_(pa.float64()))
-            )
-        else:
-            # Tokens cross into Python as digests: fewer bytes than text, and no nulls for pandas to round.
-            tokens = raw if self._stored_kind(column) == kind else Sql(f"CAST({raw} AS ARRAY<BIGINT>)")
-            if kind == "texts":
-                plain = "string" if stored.simpleString() == "array<string>" else ""
-                digest = sql_values.canonical(self.ops, Sql("_token"), column, "text", "digest", plain)
-            else:
-                # Straight from Parquet, Spark can hand a lambda 0 for a null element. `get` sees the null.
-                digest = sql_values.canonical(self.ops, Sql(f"get({tokens}, _at)"), column, "number", "digest", "int")
-            value = Sql(f"transform({self._within_limit(tokens, column)}, (_token, _at) -> {digest})")
-            sent_as = pa.list_(pa.int64())
-        self._sent_as[value.text] = sent_as
-        return value
-
-    def _within_limit(self, tokens: Sql, column: str) -> Sql:
-        length = checked_length(self.ops, call("coalesce", call("size", tokens), 0), column)
-        return Sql(f"IF({length} IS NULL, NULL, {tokens})")
 
     def check_classes(self, name: str) -> None:
         # After a join, the label's metadata would be the wrong table's.
@@ -138,17 +106,7 @@ class SparkRows(Rows):
 
     def _class_elements(self, column: str, classes: int) -> list[Sql]:
         vector = self.value(column, "vector", "array")
-        if isinstance(self.stored_type(column), T.UserDefinedType):
-            size = f"IF({vector}.type = 1, size({vector}.values), {vector}.size)"
-            at = (
-                f"IF({vector}.type = 1, {k}, CAST(array_position({vector}.indices, {k}) AS INT) - 1)"
-                for k in used_classes(classes)
-            )
-            elements = [f"coalesce(get({vector}.values, {each}), 0D)" for each in at]
-        else:
-            size, elements = f"size({vector})", [f"double(get({vector}, {k}))" for k in used_classes(classes)]
-        checked = checked_classes(self.ops, Sql(f"IF({vector} IS NULL, -1, {size})"), column, classes)
-        return [Sql(f"IF({checked} = {classes}, {element}, NULL)") for element in elements]
+        return arrays.class_elements(self.ops, vector, column, classes, self.stored_type(column))
 
     def stored(self, name: str) -> Sql:
         return Sql(".".join(map(quote, self.path(name))))
@@ -183,7 +141,7 @@ class SparkRows(Rows):
             return used_twice(self.plan.step(value)), udfs.Sent()
         # Spark interprets `transform`, so Python hashes tokens sooner. But pandas would make an object of each.
         if udfs.HAS_ARROW_UDF and kind != "vector" and self.stored_type(column).simpleString() in _PLAIN_TOKENS:
-            return self._within_limit(self.raw(column), column), udfs.Sent(tokens=kind)
+            return arrays.within_limit(self.ops, self.raw(column), column), udfs.Sent(tokens=kind)
         return value, udfs.Sent(stored=self._sent_as.get(value.text))
 
     def _in_python(self, job: udfs.Buckets | udfs.Digests, inputs: Sequence[tuple[str, Kind, Form]]) -> Sql:
@@ -252,12 +210,10 @@ class SparkRows(Rows):
 
     def brought_here(self, names: Sequence[str], most_rows: int) -> Rows:
         names = [*map(self.resolve, (*self.ids, *names)), *[MATCHES] * (MATCHES in self.columns)]
-        if any(self._stored_kind(name) not in SCALAR_KINDS for name in names):
+        columns, kinds = {name: self.raw(name) for name in names}, {name: self._stored_kind(name) for name in names}
+        texts = [column for name, column in columns.items() if kinds[name] == "text"]
+        if not (set(kinds.values()) <= set(SCALAR_KINDS) and is_small(self.frame, most_rows, texts)):
             return self
-        with readable_errors():
-            if not self.frame.select().offset(most_rows).isEmpty():  # Unlike a count, it stops early.
-                return self
-        columns = {name: self.raw(name) for name in names}
         table = self.collect({f"column{at}": column for at, column in enumerate(columns.values())})
         return SlicedRows(ArrowRows(table.rename_columns(list(columns)), self.ids))
 
