@@ -46,6 +46,7 @@ def test_the_page_on_issued_decisions(spark, command, tmp_path, stored, loans):
     assert stored("decisions").where("override_reason = 'Appeal upheld' AND id = 59").count() == 1
 
 
+@pytest.mark.not_connect
 @pytest.mark.usefixtures("interpreted")
 def test_the_notebook(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

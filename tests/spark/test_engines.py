@@ -43,7 +43,7 @@ def test_golden_decisions(spark, name, engine):
     assert_golden(golden_frame(spark), name, engine)
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 @pytest.mark.parametrize(("ansi", "zone"), [("true", "America/New_York"), ("false", "Pacific/Kiritimati")])
 def test_nothing_but_the_values_matters(spark, conf, ansi, zone):
     conf("spark.sql.ansi.enabled", ansi)
@@ -74,8 +74,8 @@ def test_pandas_udfs_agree_with_arrow_udfs(spark, monkeypatch):
         assert_golden(golden_frame(spark), name, "udf")
 
 
-@pytest.mark.server
-@pytest.mark.parametrize("name", ["scalars", "pairwise", "threshold"])
+@pytest.mark.not_connect
+@pytest.mark.parametrize("name", ["scalars", pytest.param("pairwise", marks=pytest.mark.not_oldest), "threshold"])
 def test_warehouse_sql_runs(spark, name):
     policy, _, expected = golden(name)
     frame = golden_frame(spark)
@@ -128,7 +128,7 @@ def tables(draw):
     return plain(features, draw(st.integers(0, 99))), pa.table(columns)
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 @settings(max_examples=8, suppress_health_check=list(HealthCheck), phases=["generate"])
 @given(tables())
 def test_engines_agree_on_generated_schemas(spark, tmp_path, case):
@@ -167,7 +167,7 @@ def test_engines_agree_on_generated_arrays(spark, tmp_path, data):
     assert by_id(found, "threshold") == policy.label(table, on_invalid="null", details=True)["threshold"].to_pylist()
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 def test_many_edges_are_counted_exactly(spark, tmp_path):
     even, uneven = np.arange(-12.0, 0), np.cumsum(np.random.default_rng(0).random(30) ** 4)
     edges = np.concatenate([even, [-1e-20], 1000 + uneven, 1e9 + 0.1 * even])
@@ -181,7 +181,7 @@ def test_many_edges_are_counted_exactly(spark, tmp_path):
     assert by_id(policy.label(to_spark(spark, table, tmp_path), details=True), "bucket") == expected.tolist()
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 def test_a_wide_policy(spark, tmp_path):
     table = (
         pd.DataFrame(np.random.default_rng(0).normal(size=(20, 150))).add_prefix("x").assign(id=range(20), score=0.5)
@@ -334,7 +334,7 @@ def test_a_huge_set_or_id_gets_a_short_refusal(spark):
         policy.label(frame, score=np.array([0.5]))
 
 
-@pytest.mark.server
+@pytest.mark.not_connect
 def test_several_classes_a_budget_and_weights(spark, tmp_path):
     table, matrix = class_rows(300)
     expected, frame = brute_force(table, matrix), to_spark(spark, table.assign(amount=table.id - 1), tmp_path)

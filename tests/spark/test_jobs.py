@@ -40,6 +40,7 @@ def sql(spark, tmp_path):
     return lambda statement: spark.sql(statement.format_map(names)).collect()
 
 
+@pytest.mark.not_oldest
 @pytest.mark.story
 def test_fit_label_audit_and_diff(command, spark, policy, decided, stored):
     command(
@@ -108,6 +109,7 @@ def test_a_month_of_nights(spark, sql, tmp_path, loans, policy, decided, stored)
     assert stored("held").isEmpty()
 
 
+@pytest.mark.not_oldest
 @pytest.mark.usefixtures("interpreted")
 def test_incremental_runs_trust_only_a_sound_record(label, spark, sql, conf, tmp_path, loans, policy, stored):
     to_spark(spark, loans.head(200), tmp_path).write.format("delta").save(str(tmp_path / "in"))
@@ -139,6 +141,7 @@ def test_incremental_runs_trust_only_a_sound_record(label, spark, sql, conf, tmp
     assert "changed after the last run (DELETE" in printed and "5 added" in printed
 
 
+@pytest.mark.not_connect
 @pytest.mark.usefixtures("interpreted")
 def test_overwrites_keep_the_tables_layout(spark, sql, loans, stored):
     few = loans.head(200)
@@ -153,6 +156,7 @@ def test_overwrites_keep_the_tables_layout(spark, sql, loans, stored):
         assert commits.detail(spark, Address.of("out"))["clusteringColumns"] == ["id"]
 
 
+@pytest.mark.not_oldest
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 @pytest.mark.usefixtures("interpreted")
 def test_of_two_jobs_on_one_table_the_later_fails(loans, stored, monkeypatch, mode):
@@ -183,6 +187,7 @@ def test_each_route_adds_to_what_the_other_wrote(label, loans, decided, stored, 
     assert by_id(found, "decision", "housing") == list(zip(decided.decision, loans.housing, strict=True))[:30]
 
 
+@pytest.mark.not_oldest
 @pytest.mark.usefixtures("interpreted")
 def test_odd_columns(command, spark, tmp_path, loans, policy, decided, stored):
     name = "net income (it's `yearly`)"
