@@ -172,7 +172,7 @@ class SparkRows(Rows):
         return self._staged
 
     def without_steps(self, staged: DataFrame) -> DataFrame:
-        return staged.drop(*(name for name, _ in self.plan.steps))
+        return staged.drop(*(name for name, _ in self.plan.steps)) if self.plan.steps else staged
 
     def select(self, values: Mapping[str, Value], where: Value = None) -> DataFrame:
         self.will_keep(len(values))
