@@ -16,6 +16,7 @@ from spark_derand.core.tables.keys import require_unique_ids
 from spark_derand.core.tables.labelling import BUCKET, FINGERPRINT, OVERRIDE_REASON, REASON, check_join
 from spark_derand.core.tables.rows import Rows
 from spark_derand.core.threads import together
+from spark_derand.core.values.kinds import score_columns
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +79,7 @@ def _joined(before: Side, after: Side, policy: Definition | None, ids: Sequence[
 
 def _digests_of_other_columns(before: Side, after: Side, ids: Sequence[str]) -> list[Value]:
     """Any of them may be a feature."""
-    scores = [score] if isinstance(score := before.scoring.score, str) else score
+    scores = score_columns(before.scoring.score)
     ours = {name.lower() for name in (*ids, *scores, before.decision, BUCKET, REASON, FINGERPRINT, OVERRIDE_REASON)}
     sides = before.rows, after.rows
     others = [

@@ -28,7 +28,7 @@ from spark_derand.core.rule.rule import TABLE_STEPS
 from spark_derand.core.rule.seeds import Stream
 from spark_derand.core.tables.rows import Rows
 from spark_derand.core.tables.twins import refuse_own_twins
-from spark_derand.core.values.kinds import WORDS, check_kind
+from spark_derand.core.values.kinds import WORDS, check_kind, score_columns
 from spark_derand.errors import SchemaError, SettingsError, require_choice
 
 PLAIN_WIDTH = 2.0
@@ -82,7 +82,7 @@ def resolved_roles(
     rows: Rows, score: str | Sequence[str], groups: Sequence[str], outcome: str | None, weight: str | None
 ) -> Roles:
     """With the columns as the table spells them."""
-    columns = tuple(map(rows.resolve, [score] if isinstance(score, str) else score))
+    columns = tuple(map(rows.resolve, score_columns(score)))
     return Roles(
         score=columns if len(columns) > 1 else columns[0],
         classes=rows.classes(columns),

@@ -25,6 +25,7 @@ from spark_derand.core.rule.seeds import Stream
 from spark_derand.core.tables.arrow_rows import ArrowRows, canonical_columns
 from spark_derand.core.tables.rows import NO_FLAG, Rows
 from spark_derand.core.values.arrow_values import whole
+from spark_derand.core.values.kinds import score_columns
 from spark_derand.core.values.ragged import row_digests
 from spark_derand.errors import SchemaError
 
@@ -95,7 +96,7 @@ class Roles(NamedTuple):
 
     @property
     def score_columns(self) -> tuple[str, ...]:
-        return (self.score,) if isinstance(self.score, str) else self.score
+        return score_columns(self.score)
 
 
 def row_budget(rows: Rows, features: Sequence[Feature], most: int) -> int:

@@ -13,6 +13,7 @@ from spark_derand.core.rule.chances import MAX_CLASSES
 from spark_derand.core.rule.features import AnyFeature, AnyMerged
 from spark_derand.core.rule.lsh import Lsh
 from spark_derand.core.rule.rule import TABLE_STEPS, Rule, digest
+from spark_derand.core.values.kinds import score_columns
 from spark_derand.errors import DerandError, PolicyFileError
 
 FORMAT = "spark_derand.policy"
@@ -75,7 +76,7 @@ class Definition(msgspec.Struct, frozen=True, dict=True, kw_only=True, forbid_un
 
     @property
     def score_columns(self) -> tuple[str, ...]:
-        return (self.score,) if isinstance(self.score, str) else self.score
+        return score_columns(self.score)
 
     @property
     def tolerance(self) -> float | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from spark_derand.core.tables.rows import Rows
-from spark_derand.core.values.kinds import WORDS
+from spark_derand.core.values.kinds import WORDS, score_columns
 from spark_derand.errors import SchemaError, SettingsError, require_choice
 
 DECISION, BUCKET, THRESHOLD, REASON = "decision", "bucket", "threshold", "invalid_reason"
@@ -32,7 +32,7 @@ class Request:
 
     @property
     def score_columns(self) -> tuple[str, ...]:
-        return (self.score,) if isinstance(self.score, str) else tuple(self.score)
+        return score_columns(self.score)
 
     @property
     def lenient(self) -> bool:

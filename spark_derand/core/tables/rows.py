@@ -17,7 +17,17 @@ from spark_derand.core.rule.features import Feature
 from spark_derand.core.rule.features.base import fitted_setting
 from spark_derand.core.rule.lsh import Lsh
 from spark_derand.core.tables.packing import CodeColumns, Packing, Sizes
-from spark_derand.core.values.kinds import WORDS, Form, Kind, Path, check_kind, check_score_columns, descend, locate
+from spark_derand.core.values.kinds import (
+    WORDS,
+    Form,
+    Kind,
+    Path,
+    check_kind,
+    check_score_columns,
+    descend,
+    locate,
+    score_columns,
+)
 from spark_derand.errors import SchemaError, SettingsError
 
 NO_FLAG = -1
@@ -227,7 +237,7 @@ class Rows(ABC):
 
     def classes(self, score: str | Sequence[str]) -> int:
         """How many classes these probabilities are of. For a vector on Spark, it reads one row."""
-        first, *others = names = [score] if isinstance(score, str) else score
+        first, *others = names = score_columns(score)
         is_vector = not others and self._stored_kind(self.resolve(first)) in ("vector", "integers")
         if (found := max(self.vector_size(first) if is_vector else len(names), 2)) > MAX_CLASSES:
             raise SettingsError(f"The score has {found:,} classes, and the limit is {MAX_CLASSES}. Join the rare ones.")
@@ -235,7 +245,7 @@ class Rows(ABC):
 
     def chances(self, score: str | Sequence[str], classes: int = 2) -> list[Value]:
         """From one score, a vector of the classes' probabilities, or a column for each. See `rule/chances.py`."""
-        ops, columns = self.ops, [self.resolve(name) for name in ([score] if isinstance(score, str) else score)]
+        ops, columns = self.ops, [self.resolve(name) for name in score_columns(score)]
         check_score_columns(columns, classes)
         self.check_classes(columns[0])
         if len(columns) == 1 and (classes > 2 or self._stored_kind(columns[0]) == "vector"):

@@ -89,6 +89,11 @@ def checked_classes(ops: Ops, size: Value, column: str, classes: int) -> Value:
     return ops.require((size == classes) | (size < 0), size, complaint)
 
 
+def score_columns(score: str | Sequence[str]) -> tuple[str, ...]:
+    """A score is one column, or one for each class."""
+    return (score,) if isinstance(score, str) else tuple(score)
+
+
 def check_score_columns(columns: Sequence[str], classes: int) -> None:
     if len(columns) not in (1, classes) or len({column.lower() for column in columns}) < len(columns):
         raise SettingsError(f"The score is {list(columns)}; give one column for each of the {classes} classes.")

@@ -28,13 +28,7 @@ from spark_derand.core.tables.rows import MATCHES, Deal, Result, Routine, Rows
 from spark_derand.core.tables.sliced_rows import SlicedRows
 from spark_derand.core.tables.warehouse import require_scalars
 from spark_derand.core.values import sql_values
-from spark_derand.core.values.kinds import (
-    ARRAY_KINDS,
-    SCALAR_KINDS,
-    Form,
-    Kind,
-    Path,
-)
+from spark_derand.core.values.kinds import ARRAY_KINDS, SCALAR_KINDS, Form, Kind, Path
 from spark_derand.spark.engine import arrays, shuffling, udfs
 from spark_derand.spark.engine.barrier import behind_barrier
 from spark_derand.spark.engine.classes import check_score_vector
