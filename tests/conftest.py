@@ -28,7 +28,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        for fixture, marker in (("spark", "spark"), ("real_table", "real_data"), ("interpreted", "story")):
+        for fixture, marker in (("spark", "spark"), ("real_table", "real_data")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
 

@@ -75,6 +75,7 @@ def test_a_policy_cannot_pass_by_calling_nobody_similar(loans):
         assert sd.audit(policy.label(loans), policy, id="id").gates["pairs"].status == "failed"
 
 
+@pytest.mark.newest
 def test_copies_do_not_hide_a_hash_of_the_features(loans):
     features = ["age", "housing", "purpose"]
     hashed, balanced = (sd.fit(loans, "score", features, seed=0, **s) for s in ({"scheme": "pairwise", "draws": 1}, {}))
@@ -146,6 +147,7 @@ def test_a_tenth_that_is_ten_points_off_is_named():
     assert "age: from 46 up to 50" in audit("46 <= age < 50")[0].flags[0]
 
 
+@pytest.mark.newest
 def test_adverse_impact_and_a_lopsided_draw_stand_beside_a_pass(loans):
     table = loans.assign(score=np.where(loans.sex == "female", 0.32, loans.score > 0.45))
     policy = sd.fit(table, "score", FEATURES, "sex", seed=0)

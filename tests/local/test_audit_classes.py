@@ -52,6 +52,7 @@ def test_every_class_is_reported_by_head_and_by_weight(three):
     assert found.impact.rate[0] == pytest.approx((women.decision == 2).mean())
 
 
+@pytest.mark.newest
 def test_coins_keep_the_rates_and_never_pass(loans):
     for seed in range(4):
         table = by_coins(with_classes(loans), seed)
@@ -63,6 +64,7 @@ def test_coins_keep_the_rates_and_never_pass(loans):
         assert found.needless.value == pytest.approx(1, abs=4 * found.coins_spread)
 
 
+@pytest.mark.newest
 def test_a_fault_in_a_lower_class_or_in_the_money_alone_is_caught(three):
     decided = three.label(with_classes(synthetic_applications(20_000, 1))).assign(amount=1.0)
     declined = decided.assign(decision=decided.decision.mask((decided.decision == 1) & (decided.id % 3 == 0), 0))

@@ -69,7 +69,7 @@ def test_a_small_table_gets_every_pair_exactly(loans, wide):
     assert found.needless_by_person == pytest.approx((needless / by_coins,) * 3)
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_estimates_against_brute_force(loans, wide):
     assert_calibrated(wide.label(loans.head(2000)), wide, 40)
 
@@ -115,7 +115,7 @@ def test_skew_is_bounded_and_true(x, close):
     assert found.verdict.title() in str(found) and found.verdict.title() in found.to_html()
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_a_pocket_is_told_from_the_edges_of_buckets(wide):
     table = wide.label(synthetic_applications(100_000))
     inside = table.eval(
@@ -139,6 +139,7 @@ def nearly_coins(rows, seed):
     return table.assign(decision=(table.x < 0.1) | (random.random(rows) < 0.5))
 
 
+@pytest.mark.newest
 def test_a_close_call_gets_more_pairs_unless_the_user_bounds_them():
     small, large = nearly_coins(4500, 4), nearly_coins(6000, 3)
     settings = {"id": "id", "features": ["x", "y"]}
@@ -152,6 +153,7 @@ def test_a_close_call_gets_more_pairs_unless_the_user_bounds_them():
     assert closer.close_pairs.value == pytest.approx(exact.close_pairs.value, rel=0.03)
 
 
+@pytest.mark.newest
 def test_who_is_similar_hardly_depends_on_the_ids():
     """Rows differ widely in how near their neighbours are, so a few of them would give any median."""
     random = np.random.default_rng(0)

@@ -18,7 +18,7 @@ from spark_derand.core.fit.tallies import Tally
 from spark_derand.core.rule.rule import TABLE_STEPS
 from spark_derand.core.rule.seeds import Stream
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.newest
 
 SEEDS = 240
 RANDOM = np.random.default_rng(0)

@@ -56,7 +56,7 @@ def with_classes(table):
     return table.assign(decline=1 - table.score - refer, refer=refer, approve=table.score)
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_every_class_keeps_its_rate_on_unseen_rows():
     train, test = with_classes(synthetic_applications(6000, 1)), with_classes(synthetic_applications(3000, 2))
     policy = sd.fit(train, CLASSES, FEATURES, "sex", seed=0)
@@ -69,7 +69,7 @@ def test_every_class_keeps_its_rate_on_unseen_rows():
         policy.with_budget(train, 10)
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_each_class_has_its_probability_over_seeds():
     table = pd.DataFrame({"x": np.arange(60) ** 0.5, "a": 0.2, "b": 0.0, "c": 0.3, "d": 0.5})
     row = table.iloc[7].to_dict()
@@ -84,7 +84,7 @@ def test_two_columns_decide_as_the_second_does(loans, policy):
         two.decide(loans.iloc[0].to_dict() | {"no": 0.4, "score": 0.5})
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_weights_keep_the_money_as_well_as_the_heads(loans):
     table = loans.assign(amount=np.random.default_rng(0).lognormal(0, 1.5, len(loans)))
 

@@ -113,7 +113,7 @@ def test_damaged_settings_are_refused_or_read_as_toml_reads_them(tmp_path, examp
         assert all(getattr(found, key) == value for key, value in document.get("label", {}).items())
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_local_files_need_no_java_and_a_missing_java_gets_one_sentence(tmp_path, loans, policy):
     policy.save(tmp_path / "policy.json")
     environment = {key: value for key, value in os.environ.items() if key not in ("JAVA_HOME", "SPARK_REMOTE")} | {

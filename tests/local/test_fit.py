@@ -22,7 +22,7 @@ def worst_segment(policy, table):
     return max((result.decision - result.score).groupby(each, observed=True).mean().abs().max() for each in by)
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_unseen_rows_keep_their_rates_in_groups_and_segments():
     train, test = synthetic_applications(8_000, 1), synthetic_applications(30_000, 2)
 

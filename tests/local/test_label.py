@@ -185,6 +185,7 @@ def on_planes():
     return plain([sd.Vector("v", bits=16, dimensions=200)], 0), list(x)
 
 
+@pytest.mark.newest
 def test_vectors_on_a_plane_ignore_batches_order_and_threads():
     policy, vectors = on_planes()
     expected = buckets(policy, vectors)

@@ -10,6 +10,8 @@ import spark_derand as sd
 from spark_derand.core.rule.features import Exact
 from tests.helpers import plain
 
+pytestmark = pytest.mark.newest
+
 SEEDS = 3000
 FEATURES = [sd.Number("x", width=4.0), sd.Category("c", weight=0.3)]
 ROWS = [

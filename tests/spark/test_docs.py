@@ -18,6 +18,8 @@ def test_the_readmes_python_blocks(spark, tmp_path, monkeypatch):
     assert names["audit"].gates["replay"].status == "passed" and (tmp_path / "policy.json").exists()
 
 
+@pytest.mark.connect
+@pytest.mark.oldest
 @pytest.mark.parametrize("page", [page for page in PAGES if needs_spark(page) and page != "record.md"])
 def test_each_example_with_spark_ml(spark, command, page, loans, policy):
     from fairlearn.postprocessing import ThresholdOptimizer
@@ -34,8 +36,8 @@ def test_each_example_with_spark_ml(spark, command, page, loans, policy):
     run_page(page, names_in_examples(loans, policy) | names)
 
 
+@pytest.mark.oldest
 @pytest.mark.usefixtures("interpreted")
-@pytest.mark.once
 def test_the_page_on_issued_decisions(spark, command, tmp_path, stored, loans):
     loans.to_parquet("synthetic_applications.parquet")
     jobs.label(input="synthetic_applications.parquet", output="decisions", policy="policy.json", id="id")
@@ -46,7 +48,7 @@ def test_the_page_on_issued_decisions(spark, command, tmp_path, stored, loans):
     assert stored("decisions").where("override_reason = 'Appeal upheld' AND id = 59").count() == 1
 
 
-@pytest.mark.not_connect
+@pytest.mark.oldest
 @pytest.mark.usefixtures("interpreted")
 def test_the_notebook(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -43,8 +43,13 @@ def test_golden_decisions(spark, name, engine):
     assert_golden(golden_frame(spark), name, engine)
 
 
-@pytest.mark.not_connect
-@pytest.mark.parametrize(("ansi", "zone"), [("true", "America/New_York"), ("false", "Pacific/Kiritimati")])
+@pytest.mark.parametrize(
+    ("ansi", "zone"),
+    [
+        pytest.param("true", "America/New_York", marks=pytest.mark.oldest),  # Each differs from its stack's default.
+        pytest.param("false", "Pacific/Kiritimati", marks=pytest.mark.newest),
+    ],
+)
 def test_nothing_but_the_values_matters(spark, conf, ansi, zone):
     conf("spark.sql.ansi.enabled", ansi)
     conf("spark.sql.session.timeZone", zone)
@@ -74,8 +79,14 @@ def test_pandas_udfs_agree_with_arrow_udfs(spark, monkeypatch):
         assert_golden(golden_frame(spark), name, "udf")
 
 
-@pytest.mark.not_connect
-@pytest.mark.parametrize("name", ["scalars", pytest.param("pairwise", marks=pytest.mark.not_oldest), "threshold"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("scalars", marks=pytest.mark.oldest),
+        pytest.param("pairwise", marks=pytest.mark.newest),
+        "threshold",
+    ],
+)
 def test_warehouse_sql_runs(spark, name):
     policy, _, expected = golden(name)
     frame = golden_frame(spark)
@@ -128,7 +139,7 @@ def tables(draw):
     return plain(features, draw(st.integers(0, 99))), pa.table(columns)
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 @settings(max_examples=8, suppress_health_check=list(HealthCheck), phases=["generate"])
 @given(tables())
 def test_engines_agree_on_generated_schemas(spark, tmp_path, case):
@@ -153,6 +164,7 @@ ARRAYS = [
 ]
 
 
+@pytest.mark.newest
 @settings(max_examples=5, suppress_health_check=list(HealthCheck), phases=["generate"])
 @given(st.data())
 def test_engines_agree_on_generated_arrays(spark, tmp_path, data):
@@ -167,7 +179,8 @@ def test_engines_agree_on_generated_arrays(spark, tmp_path, data):
     assert by_id(found, "threshold") == policy.label(table, on_invalid="null", details=True)["threshold"].to_pylist()
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
+@pytest.mark.oldest
 def test_many_edges_are_counted_exactly(spark, tmp_path):
     even, uneven = np.arange(-12.0, 0), np.cumsum(np.random.default_rng(0).random(30) ** 4)
     edges = np.concatenate([even, [-1e-20], 1000 + uneven, 1e9 + 0.1 * even])
@@ -181,7 +194,7 @@ def test_many_edges_are_counted_exactly(spark, tmp_path):
     assert by_id(policy.label(to_spark(spark, table, tmp_path), details=True), "bucket") == expected.tolist()
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 def test_a_wide_policy(spark, tmp_path):
     table = (
         pd.DataFrame(np.random.default_rng(0).normal(size=(20, 150))).add_prefix("x").assign(id=range(20), score=0.5)
@@ -224,6 +237,8 @@ def test_tokens_that_are_not_utf8(spark):
     assert policy.label(frame, details=True, keep=[]).first().bucket == local["bucket"][0].as_py()
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 @pytest.mark.parametrize("engine", ["sql", "udf"])
 @pytest.mark.parametrize(
     ("column", "value", "shown"),
@@ -238,6 +253,7 @@ def test_invalid_rows(spark, tmp_path, loans, policy, engine, column, value, sho
     assert [(decision is None, reason is not None) for decision, reason in found] == [(at == 4,) * 2 for at in range(9)]
 
 
+@pytest.mark.oldest
 def test_scores_from_a_second_table(spark, tmp_path, loans, policy, decided):
     data = to_spark(spark, loans.drop(columns="score"), tmp_path)
     scores = to_spark(spark, pd.concat([loans.drop(2), loans.loc[[3]]])[["id", "sex", "score"]], tmp_path)
@@ -250,6 +266,8 @@ def test_scores_from_a_second_table(spark, tmp_path, loans, policy, decided):
         policy.label(data, scores=scores, id="id", score="scor")
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 @pytest.mark.parametrize("arrow", [udfs.HAS_ARROW_UDF, False], ids=["default", "pandas"])
 def test_spark_ml_vectors(spark, monkeypatch, arrow):
     monkeypatch.setattr(udfs, "HAS_ARROW_UDF", arrow)
@@ -279,6 +297,8 @@ def test_spark_ml_vectors(spark, monkeypatch, arrow):
         policy.label(frame, engine="sql")
 
 
+@pytest.mark.connect
+@pytest.mark.oldest
 def test_a_stream(spark, tmp_path, loans, policy, decided):
     loans.to_parquet(tmp_path / "rows.parquet")
     stream = spark.readStream.schema(spark.read.parquet(str(tmp_path)).schema).parquet(str(tmp_path / "*.parquet"))
@@ -289,6 +309,8 @@ def test_a_stream(spark, tmp_path, loans, policy, decided):
     assert by_id(spark.read.parquet(str(tmp_path / "out")), "decision") == decided.decision.tolist()
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 def test_char_columns_and_struct_fields(spark, tmp_path):
     spark.sql(
         "CREATE TABLE padded (id INT, job CHAR(8), state CHAR(2), who STRUCT<age: INT, job: CHAR(8)>, score DOUBLE) "
@@ -334,7 +356,7 @@ def test_a_huge_set_or_id_gets_a_short_refusal(spark):
         policy.label(frame, score=np.array([0.5]))
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 def test_several_classes_a_budget_and_weights(spark, tmp_path):
     table, matrix = class_rows(300)
     expected, frame = brute_force(table, matrix), to_spark(spark, table.assign(amount=table.id - 1), tmp_path)

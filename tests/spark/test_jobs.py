@@ -40,8 +40,7 @@ def sql(spark, tmp_path):
     return lambda statement: spark.sql(statement.format_map(names)).collect()
 
 
-@pytest.mark.not_oldest
-@pytest.mark.story
+@pytest.mark.connect
 def test_fit_label_audit_and_diff(command, spark, policy, decided, stored):
     command(
         "fit --input loans.parquet --policy fitted.json --groups sex --outcome repaid --seed 1 --features", *FEATURES
@@ -74,6 +73,7 @@ def test_fit_label_audit_and_diff(command, spark, policy, decided, stored):
     assert "holds an audit history" in command(f"{labelling} history --mode overwrite", status=2)
 
 
+@pytest.mark.connect
 @pytest.mark.usefixtures("interpreted")
 def test_a_month_of_nights(spark, sql, tmp_path, loans, policy, decided, stored):
     """The table starts as the first release wrote it."""
@@ -109,7 +109,7 @@ def test_a_month_of_nights(spark, sql, tmp_path, loans, policy, decided, stored)
     assert stored("held").isEmpty()
 
 
-@pytest.mark.not_oldest
+@pytest.mark.connect
 @pytest.mark.usefixtures("interpreted")
 def test_incremental_runs_trust_only_a_sound_record(label, spark, sql, conf, tmp_path, loans, policy, stored):
     to_spark(spark, loans.head(200), tmp_path).write.format("delta").save(str(tmp_path / "in"))
@@ -141,7 +141,7 @@ def test_incremental_runs_trust_only_a_sound_record(label, spark, sql, conf, tmp
     assert "changed after the last run (DELETE" in printed and "5 added" in printed
 
 
-@pytest.mark.not_connect
+@pytest.mark.oldest
 @pytest.mark.usefixtures("interpreted")
 def test_overwrites_keep_the_tables_layout(spark, sql, loans, stored):
     few = loans.head(200)
@@ -156,7 +156,7 @@ def test_overwrites_keep_the_tables_layout(spark, sql, loans, stored):
         assert commits.detail(spark, Address.of("out"))["clusteringColumns"] == ["id"]
 
 
-@pytest.mark.not_oldest
+@pytest.mark.connect
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 @pytest.mark.usefixtures("interpreted")
 def test_of_two_jobs_on_one_table_the_later_fails(loans, stored, monkeypatch, mode):
@@ -174,6 +174,7 @@ def test_of_two_jobs_on_one_table_the_later_fails(loans, stored, monkeypatch, mo
     assert by_id(stored("out"), "id") == list(range(30))
 
 
+@pytest.mark.newest
 @pytest.mark.parametrize(("name", "spark_first"), [("out.parquet", True), ("out.csv.gz", False), ("out.json", True)])
 def test_each_route_adds_to_what_the_other_wrote(label, loans, decided, stored, monkeypatch, name, spark_first):
     rows = pa.Table.from_pandas(loans).append_column("day", pa.array([-1] * 4000, pa.timestamp("us", "UTC")))
@@ -187,7 +188,8 @@ def test_each_route_adds_to_what_the_other_wrote(label, loans, decided, stored, 
     assert by_id(found, "decision", "housing") == list(zip(decided.decision, loans.housing, strict=True))[:30]
 
 
-@pytest.mark.not_oldest
+@pytest.mark.connect
+@pytest.mark.oldest
 @pytest.mark.usefixtures("interpreted")
 def test_odd_columns(command, spark, tmp_path, loans, policy, decided, stored):
     name = "net income (it's `yearly`)"
@@ -224,6 +226,7 @@ def test_nanoseconds(label, spark, loans, stored):
         assert found == ["1969-12-31 23:59:59.999999", "2023-11-14 22:13:20.123456"]
 
 
+@pytest.mark.connect
 def test_a_store_that_holds_other_files_and_a_table_with_no_history(label, spark, tmp_path, loans, monkeypatch):
     """A mount of a local folder stands in for the store: only Spark can list it."""
     (tmp_path / "bucket" / "notes").mkdir(parents=True)

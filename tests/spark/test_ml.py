@@ -12,6 +12,8 @@ import spark_derand as sd
 from spark_derand.ml import Derandomizer, DerandomizerModel
 from tests.helpers import by_id, plain, to_spark
 
+pytestmark = pytest.mark.newest
+
 SEED = 918273645546372819
 POLICY = plain([sd.Number("age", width=2.0)], SEED)
 

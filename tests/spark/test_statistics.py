@@ -43,6 +43,8 @@ def fit_on_spark(monkeypatch):
     monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", 0)
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 @pytest.mark.parametrize(("sampled", "reads"), [(2074, 3), (2075, 1)])
 def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes, sampled, reads):
     """A table of up to twice the sample's rows is read once."""
@@ -55,7 +57,7 @@ def test_fit_with_sampling(spark, tmp_path, loans, monkeypatch, passes, sampled,
     assert len(passes) == reads
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, passes):
     frame = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet"))
     frame = frame.selectExpr("*", "named_struct('job', hex(job)) AS person")  # `job` itself has twins.
@@ -67,6 +69,7 @@ def test_fit_is_the_same_on_the_driver_for_every_scalar(spark, monkeypatch, pass
     assert sd.fit(frame, **arguments) == on_driver and len(passes) > 2
 
 
+@pytest.mark.oldest
 def test_fit_and_audit_on_every_kind(spark, monkeypatch):
     frame, table = spark.read.parquet(str(GOLDEN / "synthetic_rows.parquet")), golden("arrays")[1]
     arguments = {
@@ -82,7 +85,7 @@ def test_fit_and_audit_on_every_kind(spark, monkeypatch):
     assert found[0] == found[1]
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 @pytest.mark.parametrize("whole_samples", [0, 2], ids=["executors", "driver"])
 def test_fit_with_scores_from_a_second_table(spark, tmp_path, loans, policy, monkeypatch, whole_samples):
     monkeypatch.setattr(sampling, "_WHOLE_SAMPLES", whole_samples)
@@ -96,6 +99,8 @@ def figures(audit):
     return audit.to_dict() | {"audited_at": None}
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 @pytest.mark.parametrize("joined_on", ["driver", "executors"])
 def test_audit(spark, tmp_path, policy, loans, monkeypatch, passes, joined_on):
     table, settings = loans.assign(override_reason=np.where(loans.id < 9, "appeal", None)), {"show_values": True}
@@ -110,7 +115,7 @@ def test_audit(spark, tmp_path, policy, loans, monkeypatch, passes, joined_on):
     assert figures(found) == figures(sd.audit(policy.label(table), policy, id="id", **settings))
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 @pytest.mark.usefixtures("fit_on_spark")
 def test_classes_and_weights(spark, tmp_path, loans):
     policy = sd.fit(with_classes(loans), CLASSES, FEATURES, "sex", seed=1, weight="income")
@@ -132,6 +137,7 @@ def test_the_driver_stands_in_for_executors_that_lack_a_package(spark, tmp_path,
         assert rows.map_groups({"id": rows.raw("id")}, lambda batch: [(1, batch)], routine, 2) == [10]
 
 
+@pytest.mark.connect
 def test_too_many_ids_for_the_driver_are_checked_on_the_executors(spark, monkeypatch, passes):
     monkeypatch.setattr(keys, "_MOST_ON_DRIVER", 10)
     monkeypatch.setattr(keys, "_DIGESTS_IN_GROUP", 40)
@@ -145,7 +151,7 @@ def test_too_many_ids_for_the_driver_are_checked_on_the_executors(spark, monkeyp
             check(id)
 
 
-@pytest.mark.not_connect
+@pytest.mark.oldest
 def test_audit_of_flawed_and_empty_tables(spark, tmp_path, policy, decided):
     def audit(table):
         return sd.audit(to_spark(spark, table, tmp_path), policy, id="id")
@@ -161,6 +167,8 @@ def test_audit_of_flawed_and_empty_tables(spark, tmp_path, policy, decided):
         audit(decided.assign(score=decided.score.mask(decided.id == 9, 7)))
 
 
+@pytest.mark.newest
+@pytest.mark.oldest
 @pytest.mark.parametrize("with_policy", [True, False])
 def test_diff(spark, tmp_path, loans, policy, with_policy):
     changed = loans.iloc[5:].assign(score=loans.score**1.2, age=loans.age + 5 * (loans.id % 2))
@@ -176,6 +184,8 @@ def test_diff(spark, tmp_path, loans, policy, with_policy):
     assert remote.to_dict() == local.to_dict() and local.flipped > 0 and local.only_before == 5
 
 
+@pytest.mark.connect
+@pytest.mark.oldest
 def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
     from pyspark.ml import Pipeline, PipelineModel
     from pyspark.ml.classification import LogisticRegression
@@ -199,7 +209,7 @@ def test_a_pipeline_survives_save_and_load(spark, tmp_path, loans):
     assert np.mean([row.decision - row.probability[1] for row in rows]) == pytest.approx(0, abs=0.04)
 
 
-@pytest.mark.not_connect
+@pytest.mark.newest
 def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path):
     """Without care, Spark's optimizer needs memory that is exponential in the number of features."""
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 30))).add_prefix("x")
@@ -214,7 +224,7 @@ def test_wide_queries_can_be_planned_after_renaming_and_joining(spark, tmp_path)
     assert sd.diff(policy.label(frame), policy.label(frame), id="id", policy=policy).rows == 50
 
 
-@pytest.mark.once
+@pytest.mark.newest
 def test_the_jvm_can_compile_an_audit_of_a_lazy_label(spark, tmp_path, monkeypatch, capsys):
     """It only interprets a method of over 8,000 bytes, which is ten times slower."""
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 16))).add_prefix("x")

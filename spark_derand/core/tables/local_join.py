@@ -32,7 +32,8 @@ def _partners(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if len(theirs):
         (ours, our_order), (theirs, their_order) = in_threads(_sorted, [ours, theirs])
         at = np.searchsorted(theirs, ours).clip(max=len(theirs) - 1)
-        found[our_order] = np.where(theirs[at] == ours, their_order[at], -1)
+        partners = np.where(theirs.take(at) == ours, their_order.take(at), -1)
+        found.put(our_order, partners)
     return found
 
 
