@@ -3,11 +3,12 @@
 import os
 import resource
 import shutil
-import subprocess
 import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import pyarrow.parquet as pq
 import pyspark
@@ -15,7 +16,7 @@ from pyspark.sql import SparkSession
 
 import spark_derand as sd
 from benchmarks import tables
-from benchmarks.harness import peak_memory
+from benchmarks.harness import peak_memory, race
 from spark_derand import jobs
 from spark_derand.spark.session import start_quietly
 
@@ -38,15 +39,16 @@ def many_ids(spark, folder, quick):
 
 
 def two_executors(folder, quick):
-    """A cluster gets a core for each executor, or a lone one would borrow the other to compile and collect garbage."""
+    """Both clusters stay up and take turns. A plain copy shows what a second executor gives Spark itself."""
     tables.default_policy(tables.names(16)).save(folder / "policy.json")
-    sources = {folder / f"in{parts}.parquet": parts for parts in ((2,) if quick else (8, 40))}
-    for source, parts in sources.items():
-        source.mkdir()
-        for part in range(parts):
-            pq.write_table(tables.scalars(500_000, seed=part), source / f"{part}.parquet")
-    for executors in (1, 2):
-        subprocess.run([sys.executable, "-m", "benchmarks.clusters", folder, str(executors), *sources], check=True)
+    (source := folder / "in.parquet").mkdir()
+    for part in range(parts := 2 if quick else 12):
+        pq.write_table(tables.scalars(500_000, seed=part), source / f"{part}.parquet")
+    driver = partial(ProcessPoolExecutor, 1, get_context("spawn"), _on_own_cores)
+    with driver((1,)) as one, driver((2,)) as two:
+        for job in (_copy, _label):
+            turns = {"one executor": partial(_turn, one, job, folder), "two": partial(_turn, two, job, folder)}
+            race(f"{job.__name__[1:]}, {parts * 500_000:,} rows", turns, 2 if quick else 4)
 
 
 def cluster(executors):
@@ -58,16 +60,20 @@ def cluster(executors):
     return start_quietly(builder.config("spark.log.level", "OFF").config("spark.sql.shuffle.partitions", "4"))
 
 
-def _on_executors(folder, executors, sources):
+def _on_own_cores(executors):
+    """A cluster gets a core for each executor, or a lone one would borrow the other to compile and collect garbage."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:executors])
     cluster(executors)
-    label = partial(jobs.label, output=f"{folder}/out.parquet", policy=f"{folder}/policy.json", id="id")
-    for source in (sources[0], *sources):  # The first run starts the executors, and counts for nothing.
-        start = time.perf_counter()
-        result = label(input=source)
-        print(f"{result.rows:,} rows on {executors} executors: {time.perf_counter() - start:.1f} s", flush=True)
-        shutil.rmtree(result.output)
 
 
-if __name__ == "__main__":
-    _on_executors(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
+def _turn(driver, job, folder):
+    driver.submit(job, folder).result()
+    shutil.rmtree(folder / "out.parquet")
+
+
+def _copy(folder):
+    SparkSession.active().read.parquet(f"{folder}/in.parquet").write.parquet(f"{folder}/out.parquet")
+
+
+def _label(folder):
+    jobs.label(input=f"{folder}/in.parquet", output=f"{folder}/out.parquet", policy=f"{folder}/policy.json", id="id")

@@ -158,8 +158,11 @@ def _embeddings(spark, folder, dimensions, rows):
             race(f"4,096 dimensions, {rows:,} rows", contenders, 1)
         return
     contenders["as a pandas UDF"] = as_pandas_udf(lambda: policy.label(frame, keep=[]))
+    # The least that any rule in Python can cost. As in ours, a column between keeps the scan on Spark's quicker way.
+    spaced = frame.withColumn("spacer", F.isnull("v"))
+    contenders["idle UDF"] = idle_udf(spaced, ["v", F.least("spacer", "spacer")])
     contenders["MLlib"] = mllib_projections(frame.withColumn("vector", array_to_vector("v")), 64)
     if dimensions == 128:
         euclidean = tables.plain_policy(tables.embeddings(10, dimensions), [sd.Vector("v", metric="euclidean")])
         contenders["Euclidean, 8 hashes"] = drained(lambda: euclidean.label(frame, keep=[]))
-    race(f"{dimensions} dimensions, 64 bits, {rows:,} rows", contenders, 2 if dimensions == 128 else 1)
+    race(f"{dimensions} dimensions, 64 bits, {rows:,} rows", contenders, 2 if dimensions == 128 else 3)
