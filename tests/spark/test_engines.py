@@ -194,6 +194,19 @@ def test_many_edges_are_counted_exactly(spark, tmp_path):
     assert by_id(policy.label(to_spark(spark, table, tmp_path), details=True), "bucket") == expected.tolist()
 
 
+def test_listed_text_is_matched_exactly_but_for_trailing_spaces(spark):
+    listed = ("clerk", "", "caf\u00e9", "it's \\ ${x}", "日本語", "007", "x" * 100)
+    policy, table = by_hand([Listed("job", values=listed, coefficient=1)]), golden("scalars")[1]
+    jobs = [(job or "").rstrip(" ") for job in table["job"].to_pylist()]
+    expected = [listed.index(job) + 1 if job in listed else 0 for job in jobs]
+    frames = [golden_frame(spark)]
+    if spark.version >= "4":
+        frames.append(frames[0].withColumn("job", F.expr("job COLLATE UTF8_LCASE")))
+    assert len(set(expected)) == len(listed) + 1
+    for frame in frames:
+        assert by_id(policy.label(frame, details=True), "bucket") == expected
+
+
 @pytest.mark.newest
 def test_a_wide_policy(spark, tmp_path):
     table = (

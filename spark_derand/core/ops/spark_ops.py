@@ -30,9 +30,11 @@ class SparkOps(SqlOps):
     def lookup(self, value: Sql, listing: Listing) -> Sql:
         if {type(listed) for listed in listing.values} != {str}:
             return self.plan.apart(super().lookup(value, listing))
-        # In a CASE, Spark would trim the text again for each value that it tries.
-        found = call("array_position", call("array", *listing.values), value)
-        return self.plan.apart(self._on_its_line(found, len(listing.values)))
+        return self.plan.apart(self._on_its_line(self._position(value, listing.values), len(listing.values)))
+
+    def _position(self, value: Sql, listed: Sequence[Value]) -> Sql:
+        """In a CASE, Spark would trim the text again for each value that it tries."""
+        return call("array_position", call("array", *listed), value)
 
     def hash(self, *words: Sql) -> Sql:
         return call("xxhash64", *words)

@@ -8,6 +8,7 @@ from spark_derand.core.ops.base import Complaint, Listing, Value
 from spark_derand.core.ops.spark_ops import SparkOps
 from spark_derand.core.ops.spark_planner import Plan
 from spark_derand.core.ops.sql import ERROR_CLOSE, ERROR_OPEN, Sql, call, literal
+from spark_derand.core.tables.rows import text_digest
 from spark_derand.spark.engine import lookups
 from spark_derand.spark.engine.small_integers import SmallInteger
 
@@ -54,6 +55,10 @@ class FrameOps(SparkOps):
 
     def lookup(self, value: Sql, listing: Listing) -> Sql:
         return SmallInteger.of(super().lookup(value, listing))
+
+    def _position(self, value: Sql, listed: Sequence[Value]) -> Sql:
+        """By digest, as in `decide`: Spark hashes a text sooner than it compares it with two others."""
+        return super()._position(self.hash(value), list(map(text_digest, listed)))
 
     def _passed(self, x: Sql, edges: Sequence[float]) -> list[Sql]:
         terms = []
