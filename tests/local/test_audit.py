@@ -9,6 +9,8 @@ import spark_derand as sd
 from spark_derand.api.synthetic import FEATURES, synthetic_applications
 from tests.helpers import golden, plain
 
+pytestmark = pytest.mark.newest
+
 
 def statuses(found):
     return {name: gate.status for name, gate in found.gates.items()}
@@ -45,6 +47,7 @@ def test_group_figures_equal_fairlearns(real_table, score):
         assert ours.accuracy == pytest.approx((decisions == table.outcome).mean())
 
 
+@pytest.mark.oldest
 def test_sound_tables_pass(policy):
     tables = [synthetic_applications(rows, seed) for seed, rows in enumerate([600, 1200, 3000, 8000] * 2, 1)]
     assert {sd.audit(policy.label(table), policy, id="id").verdict for table in tables} == {"passed"}
@@ -75,7 +78,6 @@ def test_a_policy_cannot_pass_by_calling_nobody_similar(loans):
         assert sd.audit(policy.label(loans), policy, id="id").gates["pairs"].status == "failed"
 
 
-@pytest.mark.newest
 def test_copies_do_not_hide_a_hash_of_the_features(loans):
     features = ["age", "housing", "purpose"]
     hashed, balanced = (sd.fit(loans, "score", features, seed=0, **s) for s in ({"scheme": "pairwise", "draws": 1}, {}))
@@ -118,6 +120,7 @@ def test_one_altered_decision_fails_the_replay(decided, policy):
     assert "1 of 4,000" in found.gates["replay"].detail and "1234" in found.gates["replay"].detail
 
 
+@pytest.mark.oldest
 def test_overrides_are_honoured_and_counted_by_group(decided, policy):
     appealed = (decided.sex == "female") & (decided.decision == 0)
     table = decided.assign(
@@ -147,7 +150,6 @@ def test_a_tenth_that_is_ten_points_off_is_named():
     assert "age: from 46 up to 50" in audit("46 <= age < 50")[0].flags[0]
 
 
-@pytest.mark.newest
 def test_adverse_impact_and_a_lopsided_draw_stand_beside_a_pass(loans):
     table = loans.assign(score=np.where(loans.sex == "female", 0.32, loans.score > 0.45))
     policy = sd.fit(table, "score", FEATURES, "sex", seed=0)
@@ -213,6 +215,7 @@ def test_a_users_limit_is_held_as_given(decided, policy):
     assert not sd.audit(decided, policy, id="id", limit=value / 2).passed
 
 
+@pytest.mark.oldest
 def test_order_does_not_matter_and_outcomes_may_be_late(decided, policy):
     found, shuffled = (sd.audit(table, policy, id="id").to_dict() for table in (decided, decided.sample(frac=1)))
     assert shuffled | {"audited_at": found["audited_at"]} == json.loads(json.dumps(found, allow_nan=False))
