@@ -32,6 +32,7 @@ def _partners(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if len(theirs):
         (ours, our_order), (theirs, their_order) = in_threads(_sorted, [ours, theirs])
         at = np.searchsorted(theirs, ours).clip(max=len(theirs) - 1)
+        # With brackets for `take` and `put`, mypy spends half a minute on NumPy's overloads here.
         partners = np.where(theirs.take(at) == ours, their_order.take(at), -1)
         found.put(our_order, partners)
     return found
